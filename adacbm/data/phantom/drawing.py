@@ -188,7 +188,8 @@ def _wobble(canvas: _Canvas, random: RandomState, amount: float) -> Field:
 def _texture(canvas: _Canvas, random: RandomState, grain: float) -> Field:
     """Smooth noise that is fixed to the slide, so it turns with the specimen."""
     lattice = random.standard_normal((32, 32)).astype(np.float32)
-    return ndimage.map_coordinates(lattice, [canvas.y / grain, canvas.x / grain], order=1, mode="grid-wrap")
+    places = [canvas.y / grain, canvas.x / grain]
+    return np.asarray(ndimage.map_coordinates(lattice, places, order=1, mode="grid-wrap"))
 
 
 def _shade(colour: tuple[int, int, int], random: RandomState) -> Field:
