@@ -1,0 +1,1 @@
+"""Pools of phrases, and the selection of concepts from them."""

@@ -1,0 +1,72 @@
+"""What a selection method may look at: a pool's embeddings and the training images, and nothing else."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adacbm.concepts.pool_files import Concept
+from adacbm.data.feature_set import Labelled
+
+
+@dataclass(frozen=True, eq=False)
+class ConceptSet:
+    """The concepts of a run, class by class."""
+
+    concepts: tuple[Concept, ...]
+    embeddings: NDArray[np.floating[Any]]
+    labels: NDArray[np.int64]
+    """The number of the class that each was selected for."""
+    utility: NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    concepts: Sequence[Concept]
+    embeddings: NDArray[np.floating[Any]]
+    classes: Sequence[str]
+    train: Labelled
+
+    @cached_property
+    def labels(self) -> NDArray[np.int64]:
+        return np.array([self.classes.index(concept.class_name) for concept in self.concepts], dtype=np.int64)
+
+    @cached_property
+    def by_class(self) -> list[NDArray[np.intp]]:
+        """The positions of each class's own phrases."""
+        return [np.flatnonzero(self.labels == label) for label in range(len(self.classes))]
+
+    def responses(self, phrases: NDArray[np.intp]) -> NDArray[np.float64]:
+        """Training images × phrases: the raw dot products."""
+        features = self.train.features.astype(np.float32)
+        return (features @ self.embeddings[phrases].astype(np.float32).T).astype(np.float64)
+
+    @cached_property
+    def _statistics(self) -> tuple[NDArray[np.float64], list[NDArray[np.float64]]]:
+        utility, correlations = np.empty(len(self.concepts)), []
+        for label, phrases in enumerate(self.by_class):
+            responses, is_own = self.responses(phrases), self.train.labels == label
+            own, rest = responses[is_own], responses[~is_own]
+            with np.errstate(divide="ignore", invalid="ignore"):
+                error = np.sqrt(own.var(axis=0, ddof=1) / len(own) + rest.var(axis=0, ddof=1) / len(rest))
+                utility[phrases] = (own.mean(axis=0) - rest.mean(axis=0)) / error
+                correlations.append(np.atleast_2d(np.corrcoef(own, rowvar=False)))
+        return utility, correlations
+
+    @property
+    def utility(self) -> NDArray[np.float64]:
+        """Welch's t between each phrase's responses on its class's images and on all others."""
+        return self._statistics[0]
+
+    @property
+    def correlations(self) -> list[NDArray[np.float64]]:
+        """For each class, Pearson's r between its phrases' responses on its own images."""
+        return self._statistics[1]
+
+    def take(self, chosen: Sequence[int]) -> ConceptSet:
+        rows = list(chosen)
+        concepts = tuple(self.concepts[row] for row in rows)
+        return ConceptSet(concepts, self.embeddings[rows], self.labels[rows], self.utility[rows])

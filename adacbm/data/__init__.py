@@ -1,0 +1,1 @@
+"""Datasets, their images and their splits."""

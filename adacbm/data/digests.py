@@ -1,0 +1,41 @@
+"""Digests of files' content, remembered so that an unchanged file is read once."""
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from adacbm.errors import InputError
+from adacbm.files import absolute, cache_folder, digest, shown, write
+from adacbm.terminal import progress
+
+
+def file_digests(folder: Path, names: Sequence[str]) -> list[str]:
+    """The SHA-256 of each file. `names` are relative to `folder`."""
+    memo_file = cache_folder() / "digests-v1" / f"{digest(str(absolute(folder)))[:32]}.json"
+    memo: dict[str, list[str]] = {}
+    with contextlib.suppress(OSError, ValueError):
+        memo = json.loads(memo_file.read_bytes())
+    fresh: dict[str, list[str]] = {}
+    try:
+        with progress(f"Reading {folder.name}", len(names)) as bar:
+            for name in names:
+                stamp = _stamp(folder / name)
+                if name not in memo or memo[name][0] != stamp:
+                    with (folder / name).open("rb") as file:
+                        fresh[name] = [stamp, hashlib.file_digest(file, "sha256").hexdigest()]
+                bar.advance(1)
+    except OSError as error:
+        problem = f"can't be read ({error.strerror}). Restore it or remove it."
+        raise InputError(f"{shown(folder / name)}: {problem}") from error
+    finally:
+        memo |= fresh
+        if fresh:
+            write(memo_file, json.dumps(memo))
+    return [memo[name][1] for name in names]
+
+
+def _stamp(path: Path) -> str:
+    status = path.stat()
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

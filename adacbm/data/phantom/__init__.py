@@ -1,0 +1,1 @@
+"""The phantom: synthetic stained cells that need no download."""

@@ -1,0 +1,132 @@
+"""A user's table, from CSV, TSV or xlsx, as people and their programs really save it."""
+
+import csv
+import io
+import itertools
+import re
+import unicodedata
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from adacbm.errors import InputError, describe, some_of
+from adacbm.files import read_bytes, read_text, shown
+
+SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+LIMIT_MB = 200
+MAX_ROWS = 2_000_000
+_ROWS_SEARCHED_FOR_HEADER = 50
+_SEPARATORS = ",;\t|"
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[^\w\n]*\n', re.IGNORECASE)
+
+Row = tuple[int, list[str]]
+"""Its number, as a spreadsheet shows it, and its cells."""
+
+
+@dataclass(frozen=True)
+class Spreadsheet:
+    path: Path
+    header: list[str]
+    rows: list[Row]
+    """None is empty, and each is as long as the header."""
+
+    def column(self, names: Sequence[str]) -> int | None:
+        """The position of the one column with any of these names."""
+        found = columns_called(self.header, names)
+        if len(found) > 1:
+            both = " and ".join(f"'{self.header[position]}'" for position in found)
+            raise InputError(
+                f"{shown(self.path)}: the columns {both} could each be the {names[0]}. Rename one."
+            )
+        return found[0] if found else None
+
+
+def column_key(name: str) -> str:
+    """`File Name`, `file_name` and `filename` are one column name."""
+    return re.sub(r"[\s_.-]+", "", name).casefold()
+
+
+def columns_called(header: Sequence[str], names: Sequence[str]) -> list[int]:
+    keys = {column_key(name) for name in names}
+    return [position for position, name in enumerate(header) if column_key(name) in keys]
+
+
+def read_spreadsheet(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> Spreadsheet:
+    """The table whose header `is_header` accepts, which also settles the separator or the sheet."""
+    tables, first_rows = [], []
+    try:
+        for reading in _sheets(path) if path.suffix.lower() == ".xlsx" else _by_each_separator(path):
+            rows = _filled(reading, path)
+            for _, cells in itertools.islice(rows, _ROWS_SEARCHED_FOR_HEADER):
+                first_rows.append(cells)
+                if is_header(cells):
+                    tables.append((cells, list(rows)))
+                    break
+    except csv.Error as error:
+        raise InputError(f"{shown(path)}: is not a table ({error}). Look for an unclosed quote.") from error
+    if not tables:
+        widest = max(first_rows, key=len, default=[])
+        found = f"Found: {some_of([cell[:40] for cell in widest], 20)}." if widest else "It is empty."
+        raise InputError(f"{shown(path)}: needs a header row with {expected}. {found}")
+    if len(tables) > 1:
+        raise InputError(f"{shown(path)}: has {len(tables)} tables with {expected}. Keep one in the file.")
+    header, body = tables[0]
+    return Spreadsheet(path, header, [_fitted(row, header, path) for row in body if row[1] != header])
+
+
+def _filled(reading: Iterator[list[str]], path: Path) -> Iterator[Row]:
+    for number, raw in enumerate(reading, start=1):
+        if number > MAX_ROWS:
+            raise InputError(f"{shown(path)}: is over the limit of {MAX_ROWS:,} rows. Split it.")
+        cells = [unicodedata.normalize("NFC", cell).strip().strip("\ufeff\u200b\x1a") for cell in raw]
+        if any(cells):
+            yield number, cells
+
+
+def _fitted(row: Row, header: list[str], path: Path) -> Row:
+    number, cells = row
+    if any(cells[len(header) :]):
+        fix = "Put quotes around text that holds the separator."
+        raise InputError(f"{shown(path)}, row {number}: has more cells than the header has. {fix}")
+    return number, (cells + [""] * len(header))[: len(header)]
+
+
+def _by_each_separator(path: Path) -> Iterator[Iterator[list[str]]]:
+    text = io.StringIO(read_text(path, LIMIT_MB), newline=None).read()
+    declared = _SEPARATOR_LINE.match(text)
+    for separator in declared[1] if declared else _SEPARATORS:
+        lines = io.StringIO(text[declared.end() :] if declared else text)
+        yield _parsed(lines, separator, path)
+
+
+def _parsed(lines: io.StringIO, separator: str, path: Path) -> Iterator[list[str]]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    for cells in reader:
+        yield cells
+        # An unclosed quote swallows every row after it without any error.
+        if cells and cells[-1].count("\n") > 1 and cells[-1].endswith("\n"):
+            start = reader.line_num - cells[-1].count("\n") + 1
+            raise InputError(f"{shown(path)}, line {start}: a quote is never closed. Close it or remove it.")
+
+
+def _sheets(path: Path) -> Iterator[Iterator[list[str]]]:
+    import openpyxl
+
+    content = io.BytesIO(read_bytes(path, LIMIT_MB))
+    try:
+        with warnings.catch_warnings(action="ignore"):  # About styles and extensions, which we don't read.
+            workbook = openpyxl.load_workbook(content, read_only=True, data_only=True)
+            for sheet in workbook.worksheets:
+                sheet.reset_dimensions()  # type: ignore[attr-defined]
+            sheets = [
+                list(itertools.islice(sheet.iter_rows(values_only=True), MAX_ROWS + 1))
+                for sheet in workbook.worksheets
+                if sheet.sheet_state == "visible"
+            ]
+    except Exception as error:  # A zip, XML or openpyxl error.
+        raise InputError(
+            f"{shown(path)}: is not a workbook ({describe(error)}). Save it again as .xlsx."
+        ) from error
+    for rows in sheets:
+        yield (["" if value is None else str(value) for value in row] for row in rows)

@@ -1,0 +1,1 @@
+"""Frozen CLIP-style encoders and the cache of their embeddings."""

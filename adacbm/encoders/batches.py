@@ -1,0 +1,91 @@
+"""Running an encoder over many images or phrases, on a GPU if there is one."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from adacbm.data.dataset import Example, Images
+from adacbm.encoders.cache import Vector
+from adacbm.encoders.loading import load_encoder, revision_of
+from adacbm.encoders.sources import EncoderSource
+from adacbm.errors import InputError
+
+Item = TypeVar("Item")
+
+
+class BatchEncoder:
+    def __init__(self, source: EncoderSource) -> None:
+        self._source = source
+        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._on_gpu = self._device.type == "cuda"
+        self._batch_size = 256 if self._on_gpu else 8
+        self._encoder = load_encoder(source)
+        self._encoder.model.to(self._device)
+        self.revision = revision_of(self._encoder, source)
+
+    def images(self, examples: Sequence[Example], images: Images) -> Iterator[Vector | Exception]:
+        """For each example in turn, its embedding, or why its file could not be read."""
+
+        def decode(example: Example) -> torch.Tensor | Exception:
+            try:
+                return self._encoder.preprocess(images.open(example))
+            except Exception as error:  # Image decoders raise nearly anything on a damaged file.
+                return error.with_traceback(None)
+
+        def embed(pixels: Sequence[torch.Tensor]) -> torch.Tensor:
+            return self._encoder.embed_pixels(torch.stack(list(pixels)).to(self._device))
+
+        batches = self._batches(examples)
+        decoders = ThreadPoolExecutor(torch.get_num_threads())
+        try:
+            # The next batch is decoded while this one is encoded.
+            upcoming = decoders.map(decode, batches[0])
+            for following in [*batches[1:], []]:
+                decoded, upcoming = list(upcoming), decoders.map(decode, following)
+                vectors = self._run(embed, [item for item in decoded if isinstance(item, torch.Tensor)])
+                yield from (item if isinstance(item, Exception) else next(vectors) for item in decoded)
+        finally:
+            decoders.shutdown(cancel_futures=True)
+
+    def phrases(self, phrases: Sequence[str]) -> Iterator[Vector]:
+        def embed(batch: Sequence[str]) -> torch.Tensor:
+            tokens = self._encoder.tokenize(batch)
+            return self._encoder.embed_tokens({key: ids.to(self._device) for key, ids in tokens.items()})
+
+        return self._run(embed, phrases)
+
+    def truncates(self, phrase: str) -> bool:
+        """Whether its last word lies beyond the context, and so makes no difference to the tokens."""
+        as_written, with_other_ending = self._encoder.tokenize([phrase, f"{phrase[:-1]} x y"])["input_ids"]
+        return torch.equal(as_written, with_other_ending)
+
+    def close(self) -> None:
+        """Leaves the GPU's memory to the trials."""
+        self._encoder.model.cpu()
+        torch.cuda.empty_cache()
+
+    def _batches(self, items: Sequence[Item]) -> list[Sequence[Item]]:
+        return [items[start : start + self._batch_size] for start in range(0, len(items), self._batch_size)]
+
+    def _run(
+        self, embed: Callable[[Sequence[Item]], torch.Tensor], items: Sequence[Item]
+    ) -> Iterator[Vector]:
+        done = 0
+        while batch := items[done : done + self._batch_size]:
+            try:
+                with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=self._on_gpu):
+                    vectors = embed(batch).to("cpu", torch.float16).numpy()
+            except torch.OutOfMemoryError as error:
+                if len(batch) == 1:
+                    fix = "Free the GPU, or hide it with CUDA_VISIBLE_DEVICES=''."
+                    raise InputError(f"encoder: '{self._source.name}' ran out of memory. {fix}") from error
+                self._batch_size = len(batch) // 2
+                continue
+            if not np.isfinite(vectors).all():
+                fix = "Check its weights, or choose another."
+                raise InputError(f"encoder: '{self._source.name}' gave embeddings that are not finite. {fix}")
+            yield from vectors
+            done += len(batch)

@@ -1,0 +1,57 @@
+"""Encoders that open_clip loads: by architecture and tag, from the hub, or from a folder."""
+
+import logging
+from collections.abc import Sequence
+
+import open_clip
+import torch
+from PIL.Image import Image
+
+from adacbm.encoders.sources import EncoderSource
+from adacbm.errors import InputError, suggest
+
+
+class OpenClipEncoder:
+    def __init__(self, source: EncoderSource) -> None:
+        logging.getLogger("open_clip").setLevel(logging.CRITICAL)
+        architecture, tag = source.location, None
+        self.repository: str | None = None
+        if source.location.startswith("hf-hub:"):
+            self.repository = source.location.removeprefix("hf-hub:")
+        elif not source.is_folder:
+            architecture, _, tag = source.location.partition("/")
+            self.repository = _repository_of(source, architecture, tag)
+        # Unlike `create_model`, this raises where it would otherwise fall back on random weights.
+        model, self._transform = open_clip.create_model_from_pretrained(architecture, tag)
+        self.model: torch.nn.Module = model
+        self._embed_pixels, self._embed_tokens = model.encode_image, model.encode_text
+        self._tokenizer = open_clip.get_tokenizer(architecture)
+
+    def preprocess(self, image: Image) -> torch.Tensor:
+        pixels: torch.Tensor = self._transform(image)
+        return pixels
+
+    def tokenize(self, phrases: Sequence[str]) -> dict[str, torch.Tensor]:
+        return {"input_ids": self._tokenizer(list(phrases))}
+
+    def embed_pixels(self, pixels: torch.Tensor) -> torch.Tensor:
+        embeddings: torch.Tensor = self._embed_pixels(pixels, normalize=False)
+        return embeddings
+
+    def embed_tokens(self, tokens: dict[str, torch.Tensor]) -> torch.Tensor:
+        embeddings: torch.Tensor = self._embed_tokens(tokens["input_ids"], normalize=False)
+        return embeddings
+
+
+def _repository_of(source: EncoderSource, architecture: str, tag: str) -> str | None:
+    """Also refuses a pair that open_clip does not have, or would load wrongly."""
+    pairs = [f"open_clip:{name}/{weights}" for name, weights in open_clip.list_pretrained()]
+    if source.identity not in pairs:
+        raise InputError(f"encoder: open_clip has no '{source.location}'. {suggest(source.identity, pairs)}")
+    weights = open_clip.get_pretrained_cfg(architecture, tag)
+    if weights.get("quick_gelu") and not open_clip.get_model_config(architecture).get("quick_gelu"):
+        raise InputError(
+            f"encoder: the weights of '{source.location}' were trained with QuickGELU. "
+            f"Write open_clip:{architecture}-quickgelu/{tag}."
+        )
+    return weights.get("hf_hub", "").rpartition("/")[0] or None

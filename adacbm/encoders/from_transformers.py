@@ -1,0 +1,59 @@
+"""Encoders that transformers loads: CLIP, SigLIP and their like."""
+
+from collections.abc import Sequence
+
+import torch
+import transformers
+from huggingface_hub.utils.tqdm import enable_progress_bars
+from PIL.Image import Image
+
+from adacbm.encoders.sources import EncoderSource
+from adacbm.errors import InputError, some_of
+
+
+class TransformersEncoder:
+    def __init__(self, source: EncoderSource) -> None:
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        enable_progress_bars()  # The line above also hid those of downloads.
+        model, loading = transformers.AutoModel.from_pretrained(
+            source.location, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
+        )
+        if not (hasattr(model, "get_image_features") and hasattr(model, "get_text_features")):
+            raise InputError(
+                f"encoder: '{source.name}' is a {type(model).__name__}, which does not embed both images and "
+                "text. Name a CLIP-style model."
+            )
+        if loading["missing_keys"]:
+            raise InputError(
+                f"encoder: '{source.name}' lacks weights, which would be random: "
+                f"{some_of(sorted(loading['missing_keys']), 3)}. Get a whole copy of the model."
+            )
+        self.model: torch.nn.Module = model
+        self.repository = None if source.is_folder else source.location
+        self._embed_pixels, self._embed_tokens = model.get_image_features, model.get_text_features
+        self._processor = transformers.AutoProcessor.from_pretrained(source.location, trust_remote_code=False)
+        self._context_length = model.config.text_config.max_position_embeddings
+
+    def preprocess(self, image: Image) -> torch.Tensor:
+        pixels: torch.Tensor = self._processor.image_processor(image, return_tensors="pt")["pixel_values"]
+        return pixels[0]
+
+    def tokenize(self, phrases: Sequence[str]) -> dict[str, torch.Tensor]:
+        # SigLIP pools the last position, so it needs the full padding that it was trained with.
+        tokens = self._processor.tokenizer(
+            list(phrases),
+            padding="max_length",
+            truncation=True,
+            max_length=self._context_length,
+            return_tensors="pt",
+        )
+        return dict(tokens)
+
+    def embed_pixels(self, pixels: torch.Tensor) -> torch.Tensor:
+        embeddings: torch.Tensor = self._embed_pixels(pixel_values=pixels).pooler_output
+        return embeddings
+
+    def embed_tokens(self, tokens: dict[str, torch.Tensor]) -> torch.Tensor:
+        embeddings: torch.Tensor = self._embed_tokens(**tokens).pooler_output
+        return embeddings

@@ -1,0 +1,70 @@
+"""Where an encoder's weights come from. Naming one loads nothing."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from adacbm.data.digests import file_digests
+from adacbm.data.images import files_under
+from adacbm.errors import Absent, InputError, suggest
+from adacbm.files import digest, shown
+
+PREPROCESSING_VERSION = 1
+"""Enters run ids and the cache's key. Raise it when an image or a phrase would be encoded differently."""
+
+SHORT_NAMES = {
+    "siglip-b16": "hf:google/siglip-base-patch16-224",
+    # OpenAI's weights need `-quickgelu`: without it open_clip only warns, and the embeddings are wrong.
+    "clip-b32": "open_clip:ViT-B-32-quickgelu/openai",
+    "clip-b16": "open_clip:ViT-B-16-quickgelu/openai",
+    "clip-l14": "open_clip:ViT-L-14-quickgelu/openai",
+    "biomedclip": "open_clip:hf-hub:microsoft/BiomedCLIP-PubMedBERT_256-vit_base_patch16_224",
+    "plip": "hf:vinid/plip",
+}
+_FAMILIES = ("hf", "open_clip")
+
+
+@dataclass(frozen=True)
+class EncoderSource:
+    name: str
+    """As the user wrote it."""
+    family: str
+    location: str
+    identity: str
+    """The same for every name of the same weights, and free of paths."""
+
+    @property
+    def is_folder(self) -> bool:
+        return self.identity.startswith("folder:")
+
+
+def is_encoder_name(text: str) -> bool:
+    return text in SHORT_NAMES or text.partition(":")[0] in _FAMILIES
+
+
+def find_encoder(name: str) -> EncoderSource:
+    if not is_encoder_name(name):
+        return _in_folder(name)
+    resolved = SHORT_NAMES.get(name, name)
+    family, _, location = resolved.partition(":")
+    owner, _, model = location.partition("/")
+    if not (owner and model):
+        raise InputError(f"encoder: '{name}' is incomplete. Write hf:OWNER/REPO or open_clip:ARCH/TAG.")
+    return EncoderSource(name, family, location, resolved)
+
+
+def _in_folder(name: str) -> EncoderSource:
+    folder = Path(name)
+    if not folder.is_dir():
+        raise Absent(name, f"is no encoder's name and no folder. {suggest(folder.name, SHORT_NAMES)}")
+    if (folder / "open_clip_config.json").is_file():
+        family, location = "open_clip", f"local-dir:{folder}"
+    elif (folder / "config.json").is_file():
+        family, location = "hf", name
+    else:
+        raise InputError(
+            f"{shown(folder)}: has neither config.json nor open_clip_config.json. "
+            "Name a folder that transformers or open_clip saved."
+        )
+    files = files_under(folder)
+    content = digest(dict(zip(files, file_digests(folder, files), strict=True)))
+    return EncoderSource(name, family, location, f"folder:{content}")

@@ -1,0 +1,41 @@
+"""Errors that the user can fix. The command line prints them as they are and exits with status 2."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class InputError(Exception):
+    """Names the file or key, the cause and the fix."""
+
+
+class Absent(InputError):
+    """A dataset, pool or encoder is not on this machine, which a sweep's `optional` may excuse."""
+
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(f"{name}: {reason}")
+        self.name = name
+        self.reason = reason
+
+
+def suggest(wrong: str, choices: Iterable[str]) -> str:
+    """The sentence that follows an unknown name: the nearest right one, or else all of them."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(wrong.casefold()[:100], by_folded, n=1)
+    if nearest:
+        return f"Did you mean '{by_folded[nearest[0]]}'?"
+    return f"Choose from: {', '.join(by_folded.values())}."
+
+
+def some_of(items: Sequence[object], limit: int = 8) -> str:
+    shown = ", ".join(str(item) for item in items[:limit])
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def describe(error: BaseException) -> str:
+    """Another library's exception, on one line."""
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}" if first_line else type(error).__name__

@@ -1,0 +1,1 @@
+"""What names a run, and what is stored of runs and sweeps."""

@@ -1,0 +1,110 @@
+"""`plan.json`: a sweep as it was last launched. Tables and W&B are made from this and the run store."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import dacite
+
+from adacbm.errors import InputError, suggest
+from adacbm.files import read_record, shown, write_json
+from adacbm.runs.store import RunStore
+from adacbm.settings import Section, Value, as_text, setting
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class WandbSettings(Section):
+    prefix = "wandb."
+    project: str = setting("adacbm")
+    entity: str | None = setting(None, str)
+    mode: str = setting("auto", choices=("auto", "online", "offline", "disabled"))
+
+
+@dataclass(frozen=True)
+class TableSpec:
+    rows: list[str]
+    columns: list[str]
+    value: str = "test/accuracy"
+
+
+@dataclass(frozen=True)
+class DataSummary:
+    name: str
+    synthetic: bool
+    credit: str
+    counts: dict[str, dict[str, int]]
+    """Images by split and class."""
+    caveats: list[str]
+    """What a reader of this data's results must be told."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    """In a cell, a path is cut to its label. `PlanRecord.paths` has the rest."""
+
+    axes: dict[str, Value]
+    settings: dict[str, Value]
+    data: str
+    """A key of `PlanRecord.data`."""
+    run_ids: list[str]
+    """One for each of the sweep's seeds."""
+
+    def value_of(self, key: str) -> Value:
+        return self.settings.get(key, self.axes.get(key))
+
+    @property
+    def name(self) -> str:
+        shown_axes = self.axes or {"dataset": self.settings["dataset"]}
+        return " ".join(
+            as_text(value) if key in ("dataset", "variant") else f"{key.rpartition('.')[2]}={as_text(value)}"
+            for key, value in shown_axes.items()
+        )
+
+
+@dataclass(frozen=True)
+class PlanRecord:
+    name: str
+    command: str
+    axes: dict[str, list[Value]]
+    seeds: list[int]
+    metric: str
+    tables: list[TableSpec]
+    wandb: WandbSettings
+    left_out: dict[str, str]
+    """Why each optional dataset, pool or encoder was left out."""
+    paths: dict[str, str]
+    data: dict[str, DataSummary]
+    cells: list[Cell]
+
+    def runs(self) -> Iterator[tuple[str, Cell, int]]:
+        """Each run once, with its first cell and its seed: cells that differ in nothing that counts are one."""
+        seen = set()
+        for cell in self.cells:
+            for seed, run_id in zip(self.seeds, cell.run_ids, strict=True):
+                if run_id not in seen:
+                    seen.add(run_id)
+                    yield run_id, cell, seed
+
+    def save(self, store: RunStore) -> None:
+        write_json(
+            store.sweep_folder(self.name) / "plan.json", {"format": FORMAT, **dataclasses.asdict(self)}
+        )
+
+    @classmethod
+    def load(cls, store: RunStore, name: str) -> "PlanRecord":
+        """`name` is a sweep's, or the path of its folder or its file."""
+        stored = sorted(path.parent.name for path in store.sweep_folder("*").parent.glob("*/plan.json"))
+        spellings = (
+            (Path(name).name, Path(name).stem) if name.endswith((".yaml", ".yml")) else (Path(name).name,)
+        )
+        found = next((spelling for spelling in spellings if spelling in stored), None)
+        if found is None:
+            fix = (
+                suggest(name, stored) if stored else "Launch it first, or name its outputs folder with --out."
+            )
+            raise InputError(f"{shown(store.out)}: has no sweep called '{name}'. {fix}")
+        content = read_record(store.sweep_folder(found) / "plan.json", FORMAT)
+        return dacite.from_dict(cls, content | {"name": found}, dacite.Config(check_types=False))

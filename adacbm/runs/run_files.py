@@ -1,0 +1,100 @@
+"""The six files of a finished run."""
+
+import contextlib
+import math
+import subprocess
+import uuid
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+
+import adacbm
+from adacbm.concepts.candidates import ConceptSet
+from adacbm.data.splits import SplitDataset
+from adacbm.encoders.sources import PREPROCESSING_VERSION
+from adacbm.files import write, write_csv, write_json
+from adacbm.models.checkpoint import ModelDescription, checkpoint_bytes
+from adacbm.runs.identity import Materials, method_settings, signature
+from adacbm.runs.store import FORMAT, RunStore
+from adacbm.training.events import Finished, Run
+
+
+def save_run(
+    store: RunStore, run: Run, materials: Materials, concepts: ConceptSet, revision: str, finished: Finished
+) -> None:
+    description = ModelDescription(
+        settings=method_settings(run.config),
+        classes=list(materials.data.dataset.classes),
+        phrases=[concept.phrase for concept in concepts.concepts],
+        encoder=materials.encoder.identity,
+        encoder_revision=revision,
+        preprocessing_version=PREPROCESSING_VERSION,
+    )
+    config = {
+        "settings": dict(run.config.values),
+        "seed": run.seed,
+        "signature": signature(run.config, materials),
+    }
+    result = {
+        "attempt": uuid.uuid4().hex[:12],
+        "metrics": finished.metrics,
+        "concepts": len(concepts.concepts),
+        "concepts_author": materials.pool.author,
+        "seconds": round(finished.seconds, 3),
+        "finished_at": datetime.now(UTC).isoformat(timespec="seconds"),
+        "device": finished.device,
+        "threads": finished.threads,
+        "torch": finished.torch_version,
+        "adacbm": adacbm.__version__,
+        "commit": _commit(),
+        "encoder_revision": revision,
+    }
+    with store.saving(run.id) as folder:
+        write_json(folder / "config.json", {"format": FORMAT, "run_id": run.id, **config})
+        write_csv(folder / "history.csv", finished.history)
+        write_csv(folder / "concepts.csv", list(_concept_rows(concepts)))
+        write_csv(folder / "predictions.csv", list(_prediction_rows(materials.data, finished)))
+        write(folder / "model.safetensors", checkpoint_bytes(finished.weights, description))
+        write_json(folder / "result.json", {"format": FORMAT, "run_id": run.id, **result})
+
+
+def _concept_rows(concepts: ConceptSet) -> Iterator[dict[str, object]]:
+    for concept, utility in zip(concepts.concepts, concepts.utility.tolist(), strict=True):
+        yield {
+            "class": concept.class_name,
+            "concept": concept.phrase,
+            "utility": round(utility, 4) if math.isfinite(utility) else None,
+            "category": concept.category,
+            "length": concept.length,
+            "attribute": concept.attribute,
+        }
+
+
+def _prediction_rows(data: SplitDataset, finished: Finished) -> Iterator[dict[str, object]]:
+    classes = data.dataset.classes
+    for split, all_logits in finished.logits.items():
+        for example, logits in sorted(
+            zip(data.parts[split], all_logits, strict=True), key=lambda pair: pair[0].id
+        ):
+            yield {
+                "id": example.id,
+                "group": example.group,
+                "split": split,
+                "label": example.label,
+                "prediction": classes[logits.argmax()],
+                **{f"logit/{name}": logit for name, logit in zip(classes, logits, strict=True)},
+            }
+
+
+@cache
+def _commit() -> str | None:
+    """Of the checkout that this package runs from, if it does."""
+    checkout = Path(adacbm.__file__).parent.parent
+    if (checkout / ".git").exists():
+        with contextlib.suppress(OSError, subprocess.SubprocessError):
+            command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+            return subprocess.check_output(
+                command, cwd=checkout, text=True, stderr=subprocess.DEVNULL
+            ).strip()
+    return None

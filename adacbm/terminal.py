@@ -1,0 +1,69 @@
+"""What the user sees while we work. Results go to standard output; warnings and progress to standard error."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.table import Column
+
+SECONDS_BETWEEN_LOG_LINES = 15
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+stdout = Console(markup=False, emoji=False, highlight=False)
+stderr = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+
+def printable(text: str) -> str:
+    """Users' text, with nothing in it that a terminal would obey."""
+    return _CONTROL_CHARACTERS.sub(lambda match: repr(match.group())[1:-1], text)
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    stdout.print(printable(text), style=style, soft_wrap=True)
+
+
+def warn(text: str) -> None:
+    stderr.print(printable(f"Warning: {text}"), style="yellow", soft_wrap=True)
+
+
+def complain(text: str) -> None:
+    stderr.print(printable(text), style="red", soft_wrap=True)
+
+
+class ProgressBar:
+    """A live bar in a terminal, and a line now and then in a log file."""
+
+    def __init__(self, display: Progress, title: str, total: int) -> None:
+        self._display = display
+        self._task = display.add_task(printable(title), total=total, detail="")
+        self._logged_at = time.monotonic()
+
+    def advance(self, steps: int, detail: str = "") -> None:
+        (task,) = self._display.tasks
+        detail = printable(detail or f"{task.completed + steps:,.0f} of {task.total:,.0f}")
+        self._display.update(self._task, advance=steps, detail=detail)
+        if not stderr.is_terminal and time.monotonic() - self._logged_at > SECONDS_BETWEEN_LOG_LINES:
+            self._logged_at = time.monotonic()
+            stderr.print(f"{task.description}: {task.percentage:.0f} %, {detail}", soft_wrap=True)
+
+
+@contextmanager
+def progress(title: str, total: int) -> Iterator[ProgressBar]:
+    display = Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=20),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.fields[detail]}", markup=False, table_column=Column(no_wrap=True, ratio=1)),
+        console=stderr,
+        transient=True,
+        expand=True,
+        refresh_per_second=4,
+        redirect_stdout=stdout.is_terminal,
+        disable=not stderr.is_terminal,
+    )
+    with display:
+        yield ProgressBar(display, title, total)

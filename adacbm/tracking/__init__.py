@@ -1,0 +1,1 @@
+"""The mirror of the store in W&B."""

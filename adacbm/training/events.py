@@ -1,0 +1,57 @@
+"""What goes into a trial and what comes out. The driver handles these too, so there is no torch here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+from adacbm.concepts.candidates import ConceptSet
+from adacbm.config import RunConfig
+from adacbm.data.feature_set import FeatureSet
+
+Epoch: TypeAlias = dict[str, float]
+"""A row of `history.csv`."""
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    config: RunConfig
+    seed: int
+
+
+@dataclass(frozen=True)
+class Inputs:
+    features: FeatureSet
+    concepts: Mapping[str, ConceptSet]
+    """By run id."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    run_id: str
+    epoch: Epoch
+
+
+@dataclass(frozen=True)
+class Finished:
+    run_id: str
+    history: list[Epoch]
+    metrics: dict[str, float | None]
+    logits: dict[str, NDArray[Any]]
+    """By split, for validation and test."""
+    weights: dict[str, NDArray[Any]]
+    seconds: float
+    device: str
+    threads: int
+    torch_version: str
+
+
+@dataclass(frozen=True)
+class Failed:
+    run_id: str
+    reason: str
+
+
+Event: TypeAlias = Progress | Finished | Failed

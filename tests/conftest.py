@@ -1,0 +1,54 @@
+import os
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+SHARED = Path(__file__).parent.parent.parent / "shared"
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=50, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    """No test sees the user's cache, data or accounts, and a W&B client can reach loopback alone."""
+    home = tmp_path_factory.mktemp("environment")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("ADACBM_", "OPENAI_", "RAY_", "WANDB_")):
+                patch.delenv(name)
+        patch.setenv("ADACBM_CACHE", str(home / "cache"))
+        patch.setenv("NETRC", str(home / "netrc"))
+        patch.setenv("WANDB_CONFIG_DIR", str(home / "wandb"))
+        patch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
+        yield
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    """An empty working folder with an empty cache."""
+    monkeypatch.setenv("ADACBM_CACHE", str(tmp_path / "cache"))
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    return tmp_path / "work"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not (SHARED / "golden").is_dir():
+        pytest.skip("needs the reference data in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def siglip():
+    """The real encoder. Outside CI it must be on this machine already, as it is a download of 800 MB."""
+    import huggingface_hub
+
+    weights = huggingface_hub.try_to_load_from_cache("google/siglip-base-patch16-224", "model.safetensors")
+    if not (isinstance(weights, str) or os.environ.get("CI")):
+        pytest.skip("needs SigLIP's weights; CI=true downloads them")
+    return "siglip-b16"

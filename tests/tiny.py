@@ -1,0 +1,51 @@
+"""Small inputs that train in a moment and need no encoder."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+
+from adacbm.encoders.cache import EmbeddingCache
+from adacbm.encoders.embedder import phrase_key
+from adacbm.encoders.sources import find_encoder
+
+ENCODER = "hf:nobody/tiny"
+CLASSES = ("apple", "berry", "cherry")
+WIDTH = 16
+
+
+def arrays(images=180, seed=0):
+    """Three separable classes, in groups of three images, with a given split."""
+    random = np.random.default_rng(seed)
+    groups = np.arange(images) // 3
+    labels = groups % 3
+    return {
+        "features": (2 * np.eye(WIDTH)[labels] + random.normal(size=(images, WIDTH))).astype(np.float16),
+        "labels": np.array(CLASSES)[labels],
+        "split": np.array(["train", "train", "train", "val", "test"])[groups % 5],
+        "groups": np.char.add("patient-", groups.astype(str)),
+        "ids": np.char.add("scan-", np.arange(images).astype(str)),
+        "encoder": ENCODER,
+    }
+
+
+def write_features(path="tiny.npz", **changes):
+    """An array that is changed to `None` is left out."""
+    np.savez(path, **{name: value for name, value in (arrays() | changes).items() if value is not None})
+    return Path(path)
+
+
+def write_pool(path="pool.csv", phrases=None):
+    """Also puts the phrases' embeddings in the cache."""
+    phrases = phrases or {
+        name: [f"trait {label}{number}" for number in range(12)] for label, name in enumerate(CLASSES)
+    }
+    rows = [(name, phrase) for name, own in phrases.items() for phrase in own]
+    with Path(path).open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("class", "concept"), *rows])
+    random = np.random.default_rng(1)
+    with EmbeddingCache(find_encoder(ENCODER)).adding("test-revision") as add:
+        for name, phrase in rows:
+            vector = np.eye(WIDTH)[list(phrases).index(name)] + random.normal(size=WIDTH) / 2
+            add(phrase_key(phrase), vector.astype(np.float16))
+    return Path(path)
