@@ -1,0 +1,129 @@
+"""What the user wrote, and where, so that each mistake is reported with its line and its dotted key.
+
+Scalars stay text until a setting reads them. So `5e-4` is a number, `no` is a class's name where one is expected,
+and a value means the same in a file as on the command line.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import yaml
+
+from adacbm.errors import InputError, suggest
+from adacbm.files import absolute, read_text, shown
+from adacbm.settings import Setting, Value
+
+LIMIT_MB = 2
+MAX_VALUES = 300_000  # Aliases can multiply a small file's values without end.
+
+Content: TypeAlias = "str | list[Node] | dict[str, Node] | None"
+
+
+@dataclass(frozen=True)
+class Node:
+    content: Content
+    key: str
+    place: str
+    folder: Path
+    """What a path in it is relative to."""
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.place}: {self.key}: {problem}" if self.key else f"{self.place}: {problem}")
+
+    def text(self) -> str:
+        if isinstance(self.content, list):
+            raise self.error("takes one value, not a list. To try several, put the setting under `grid`.")
+        if isinstance(self.content, dict):
+            raise self.error("takes one value, not `key: value` pairs. Check the indentation.")
+        if not self.content:
+            raise self.error("has no value. Give it one, or remove it.")
+        return self.content
+
+    def path(self) -> Path:
+        return absolute(self.text().replace("\\", "/"), self.folder)
+
+    def parse(self, setting: Setting) -> Value:
+        if self.content is None and setting.default is None:
+            return None
+        try:
+            return setting.parse(self.text())
+        except ValueError as error:
+            raise self.error(str(error)) from error
+
+    def items(self) -> list["Node"]:
+        """One value counts as a list of one."""
+        if self.content is None:
+            return []
+        return self.content if isinstance(self.content, list) else [self]
+
+    def entries(self, known: Collection[str] | None = None) -> dict[str, "Node"]:
+        if self.content is None:
+            return {}
+        if not isinstance(self.content, dict):
+            raise self.error("must be `key: value` pairs, with a space after each colon.")
+        for name, entry in self.content.items():
+            if known is not None and name not in known:
+                raise entry.error(f"is not a known key. {suggest(name, known)}")
+        return self.content
+
+
+def read_yaml(path: Path) -> Node:
+    text = read_text(path, LIMIT_MB).replace("\N{NO-BREAK SPACE}", " ")
+    try:
+        return _Converter(path).convert(yaml.compose(text, yaml.SafeLoader), key="", line=None)
+    except yaml.MarkedYAMLError as error:
+        mark, start = error.problem_mark, error.context_mark
+        line = mark.line + 1 if mark else 1
+        if mark and text[mark.index : mark.index + 1] == "\t":
+            raise InputError(f"{shown(path)}, line {line}: has a tab, which YAML forbids. Use spaces.") from error
+        begun = f" in what starts on line {start.line + 1}" if start and start.line + 1 != line else ""
+        fix = "Check the indentation, brackets and quotes."
+        raise InputError(f"{shown(path)}, line {line}: is not YAML: {error.problem}{begun}. {fix}") from error
+    except yaml.YAMLError as error:
+        raise InputError(f"{shown(path)}: is not a text file. Name a sweep's YAML file.") from error
+    except RecursionError as error:
+        raise InputError(f"{shown(path)}: is nested too deeply, or an alias holds itself. Flatten it.") from error
+
+
+class _Converter:
+    def __init__(self, path: Path) -> None:
+        self._name, self._folder = shown(path), absolute(path).parent
+        self._values = 0
+
+    def convert(self, parsed: yaml.Node | None, key: str, line: int | None) -> Node:
+        self._values += 1
+        if self._values > MAX_VALUES:
+            raise InputError(f"{self._name}: is over the limit of {MAX_VALUES:,} values. Use fewer aliases.")
+        content: Content = None
+        if isinstance(parsed, yaml.MappingNode):
+            content = self._mapping(parsed, key)
+        elif isinstance(parsed, yaml.SequenceNode):
+            content = [self.convert(item, key, item.start_mark.line + 1) for item in parsed.value]
+        elif parsed is not None and not parsed.tag.endswith(":null"):
+            content = parsed.value.strip()
+        return Node(content, key, f"{self._name}, line {line}" if line else self._name, self._folder)
+
+    def _mapping(self, parsed: yaml.MappingNode, key: str) -> dict[str, Node]:
+        merged: dict[str, Node] = {}
+        own: dict[str, Node] = {}
+        for name_node, value in parsed.value:
+            line = name_node.start_mark.line + 1
+            if name_node.tag.endswith(":merge"):
+                for source in self.convert(value, key, line).items():
+                    merged = source.entries() | merged
+                continue
+            if not isinstance(name_node, yaml.ScalarNode):
+                raise InputError(f"{self._name}, line {line}: a key must be a word. Put quotes around it.")
+            name = name_node.value.strip()
+            entry = self.convert(value, f"{key}.{name}" if key else name, line)
+            if name in own:
+                raise given_twice(entry, own[name])
+            own[name] = entry
+        return merged | own
+
+
+def given_twice(second: Node, first: Node) -> InputError:
+    elsewhere = f" (also on {first.place.rpartition(', ')[2]})" if first.place != second.place else ""
+    return second.error(f"is given twice{elsewhere}. Keep one.")
