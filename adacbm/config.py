@@ -22,7 +22,7 @@ class RunSettings(Section):
 @dataclass(frozen=True)
 class SplitSettings(Section):
     prefix = "split."
-    source: str = setting("given", choices=("given", "grouped"))
+    source: str = setting("given", choices=("given", "grouped", "paper"))
     val_fraction: float = setting(0.1, minimum=0, below=1)
     test_fraction: float = setting(0.2, above=0, below=1)
     seed: int = setting(0, minimum=0, maximum=MAX_SEED)
@@ -61,6 +61,7 @@ class TrainSettings(Section):
     lr: float = setting(5e-4, above=0)
     batch_size: int = setting(256, minimum=1, maximum=10_000_000)
     weight_decay: float = setting(1e-4, minimum=0)
+    class_weights: str = setting("none", choices=("none", "balanced"))
 
 
 MODELS["adacbm"] = Part("adacbm.models.adacbm:build", (ConceptSettings, AdapterSettings, TrainSettings))
@@ -98,7 +99,7 @@ def _in_use(
 
 @dataclass(frozen=True)
 class RunConfig:
-    """All that is set for a run except its seed, by dotted key. `config[TrainSettings].lr` reads one, typed."""
+    """A run's settings except its seed, by dotted key. `config[TrainSettings].lr` reads one, typed."""
 
     values: Mapping[str, Value]
 

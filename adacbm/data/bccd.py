@@ -3,42 +3,39 @@
 import re
 from pathlib import Path
 
-from adacbm.data.dataset import BuiltIn, Dataset, Example
-from adacbm.data.digests import file_digests
-from adacbm.data.images import images_in, images_under
+from adacbm.data.dataset import BuiltIn
+from adacbm.data.local_copy import LabelledFile, LocalCopy, files_in, images_by
 from adacbm.errors import Absent
 from adacbm.files import shown
 
-_FILE = re.compile(r"(?P<split>TRAIN|TEST)/(?P<label>[A-Z]+)/_(?P<photo>\d+)_[^/]*")
+_FOLDERS = ("bccd", "blood-cells", "dataset2-master", "wbc-classification*")
+_CLASSES = ("eosinophil", "lymphocyte", "monocyte", "neutrophil")
+_ID = re.compile(rf"(?:^|/)((?:TRAIN|TEST)/(?:{'|'.join(_CLASSES)})/_\d+_[^/]*)$", re.IGNORECASE)
 
 
-def _read(data_root: Path) -> Dataset:
-    folder = data_root / "bccd" / "images"
-    matches = [_FILE.fullmatch(name) for name in images_under(folder)] if folder.is_dir() else []
-    files = [(match, label) for match in matches if match and (label := BCCD.class_called(match["label"]))]
-    if not files:
-        raise Absent(
-            "bccd", f"no images under {shown(folder)}. Put TRAIN/ and TEST/ there, or set --data-root."
-        )
-    digests = file_digests(folder, [match.string for match, _ in files])
-    examples = [
-        Example(
-            id=match.string,
-            digest=digest,
-            label=label,
-            group=match.expand(
-                r"\g<split>/\g<label>/\g<photo>"
-            ),  # Photos are counted within split and class.
-            split=match["split"].lower(),
-        )
-        for (match, label), digest in zip(files, digests, strict=True)
-    ]
-    return Dataset("bccd", examples, images_in(folder), BCCD)
+def _id_of(path: str) -> str | None:
+    match = _ID.search(path)
+    return match[1] if match else None
 
 
-BCCD = BuiltIn(
+def _find(data_root: Path) -> LocalCopy:
+    images = []
+    for id_, file in images_by(files_in(data_root, _FOLDERS), _id_of).items():
+        split, label, name = id_.split("/")
+        photo = f"{split}/{label}/{name.split('_')[1]}".upper()  # Photos are counted within split and class.
+        images.append(LabelledFile(id_, file, label.lower(), photo, split.lower()))
+    if not images:
+        fix = "Run `adacbm data fetch bccd`, or set --data-root."
+        raise Absent("bccd", f"no images under {shown(data_root / 'bccd')}. {fix}")
+    return LocalCopy(images)
+
+
+BCCD: BuiltIn = BuiltIn(
     name="bccd",
-    classes={"eosinophil": (), "lymphocyte": (), "monocyte": (), "neutrophil": ()},
+    classes=dict.fromkeys(_CLASSES, ()),
     credit="BCCD (Shenggan, MIT licence), augmented by Dhruv Parthasarathy",
-    read=_read,
+    read=lambda data_root: _find(data_root).dataset(BCCD),
+    count=lambda data_root: len(_find(data_root).images),
+    size=12_444,
+    group_noun="source photo",
 )

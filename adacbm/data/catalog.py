@@ -1,32 +1,66 @@
 """From what the user calls a dataset to the dataset."""
 
+import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
 
+from adacbm.data import spreadsheet
 from adacbm.data.bccd import BCCD
 from adacbm.data.dataset import Dataset
+from adacbm.data.eyepacs import EYEPACS
 from adacbm.data.features_file import read_features_file
 from adacbm.data.folders import read_folder
+from adacbm.data.ham10000 import HAM10000
+from adacbm.data.manifest import read_manifest
+from adacbm.data.own import OwnDataset
 from adacbm.data.phantom.dataset import PHANTOM
+from adacbm.data.spellings import relabelled, respelled
 from adacbm.errors import Absent, InputError, suggest
 from adacbm.files import shown
 
-BUILT_IN = {builtin.name: builtin for builtin in (PHANTOM, BCCD)}
+__all__ = ["BUILT_IN", "OwnDataset", "is_manifest", "open_dataset"]
+
+BUILT_IN = {builtin.name: builtin for builtin in (PHANTOM, BCCD, HAM10000, EYEPACS)} | {"dr": EYEPACS}
 
 
-def open_dataset(name: str, data_root: Path) -> Dataset:
-    """`name` is a built-in dataset's, or a path."""
-    if name in BUILT_IN:
-        return BUILT_IN[name].read(data_root)
-    path = Path(name)
-    if not path.exists():
-        raise Absent(name, f"is no file, folder or built-in dataset. {suggest(path.name, BUILT_IN)}")
+def open_dataset(name: str, data_root: Path, own: Mapping[str, OwnDataset]) -> Dataset:
+    """`name` is a key of `own`, a built-in dataset's, or a path. Raises `Absent` with that name."""
+    described = own.get(name) or OwnDataset(name)
+    path = Path(described.path)
     try:
-        if path.is_dir():
-            return read_folder(path)
+        if described.path not in BUILT_IN and not path.exists():
+            if name in own:
+                raise Absent(name, f"there is nothing at {shown(path)}. Correct its `path`.")
+            raise Absent(
+                name, f"is no file, folder or dataset's name. {suggest(path.name, [*BUILT_IN, *own])}"
+            )
+        dataset = respelled(_read(described, data_root))
+    except Absent as absent:
+        raise Absent(name, absent.reason) from absent
     except OSError as error:
-        raise InputError(
-            f"{shown(Path(error.filename))}: can't be read ({error.strerror}). Check its permissions."
-        ) from error
+        where = shown(Path(error.filename or path))
+        raise InputError(f"{where}: can't be read ({error.strerror}). Check its permissions.") from error
+    partial = [f"is a {dataset.partial_copy}."] if dataset.partial_copy else []
+    return dataclasses.replace(
+        dataset, name=name if name in own else dataset.name, notes=(*partial, *dataset.notes)
+    )
+
+
+def is_manifest(path: str) -> bool:
+    return path.lower().endswith(spreadsheet.SUFFIXES)
+
+
+def _read(own: OwnDataset, data_root: Path) -> Dataset:
+    path = Path(own.path)
+    if own.path in BUILT_IN:
+        return relabelled(BUILT_IN[own.path].read(data_root), own.classes)
+    if path.is_dir():
+        return relabelled(read_folder(path), own.classes)
     if path.suffix.lower() == ".npz":
-        return read_features_file(path, BUILT_IN)
-    raise InputError(f"{shown(path)}: is no dataset. Name a folder of images or an .npz features file.")
+        return relabelled(read_features_file(path, BUILT_IN), own.classes)
+    if is_manifest(own.path):
+        return read_manifest(own, BUILT_IN)
+    raise InputError(
+        f"{shown(path)}: is no dataset. Name a folder of images, a manifest (.csv, .tsv, .xlsx) "
+        "or a features file (.npz)."
+    )

@@ -23,6 +23,8 @@ _SPLIT_SPELLINGS = {
     "test": "test",
     "testing": "test",
 }
+# Not with three zeros after the point: `1.000` may be a thousand.
+_WHOLE_NUMBER = re.compile(r"0*([0-9]+)(?:[.,](?!000$)0+)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +42,8 @@ class Example:
 @dataclass(frozen=True)
 class Images:
     open: Callable[[Example], "Image"]
+    file: Callable[[Example], Path] | None = None
+    """None where images are drawn, not stored."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class Embeddings:
 
     encoder: str
     by_digest: Mapping[str, NDArray[Any]]
+    file: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,11 @@ class BuiltIn:
     read: Callable[[Path], "Dataset"]
     """Takes the data root. Raises `Absent`."""
     synthetic: bool = False
+    size: int = 0
+    """The images in a whole copy."""
+    count: Callable[[Path], int] | None = None
+    """The images under a data root, without reading any. Raises `Absent`. None if it ships with adacbm."""
+    group_noun: str = "group"
 
     def class_called(self, spelling: str) -> str | None:
         wanted = folded(spelling)
@@ -76,17 +86,34 @@ class Dataset:
     builtin: BuiltIn | None = None
     notes: tuple[str, ...] = ()
     """What the user should hear once, such as files that were passed over."""
+    missing: int = 0
+    """The images that this copy of a built-in dataset lacks."""
+    path: Path | None = None
+    """The folder, manifest or features file that it was read from."""
 
     @cached_property
     def classes(self) -> tuple[str, ...]:
         present = {example.label for example in self.examples}
-        order = self.builtin.classes if self.builtin else sorted(present)
-        return tuple(name for name in order if name in present)
+        known = [name for name in self.builtin.classes if name in present] if self.builtin else []
+        return (*known, *sorted(present.difference(known)))
+
+    @property
+    def partial_copy(self) -> str | None:
+        if not (self.builtin and self.missing):
+            return None
+        held, size = self.builtin.size - self.missing, self.builtin.size
+        return f"partial copy, with {held:,} of the {size:,} images ({self.missing:,} are missing)"
 
 
 def folded(name: str) -> str:
     """The form in which names are compared: `Basal_Cell` is `basal cell`, but `ER+` is not `ER-`."""
-    return " ".join(re.sub(r"(?<=[^\W_])[_-]+(?=[^\W_])", " ", name).casefold().split())
+    return " ".join(re.sub(r"(?<=[^\W_])[_-]+(?=[^\W_])", " ", plain_number(name)).casefold().split())
+
+
+def plain_number(text: str) -> str:
+    """`1`, `1.0` and `01` are what different programs make of one number."""
+    match = _WHOLE_NUMBER.fullmatch(text)
+    return match[1] if match else text
 
 
 def split_called(spelling: str) -> str | None:

@@ -1,5 +1,6 @@
 """A features file: an `.npz` of images that are already encoded."""
 
+import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from adacbm.data.dataset import BuiltIn, Dataset, Embeddings, Example, split_called
 from adacbm.errors import InputError, some_of
-from adacbm.files import NPZ_ERRORS, digest, shown
+from adacbm.files import NPZ_ERRORS, digest, shown, write
 
 FORMAT = 1
 _ARRAYS = ("features", "labels", "encoder", "split", "groups", "ids", "dataset", "format")
@@ -17,9 +18,30 @@ _ARRAYS = ("features", "labels", "encoder", "split", "groups", "ids", "dataset",
 
 def read_features_file(path: Path, builtins: Mapping[str, BuiltIn]) -> Dataset:
     try:
-        return _dataset(path.name, _arrays(path), builtins)
+        return _dataset(path, _arrays(path), builtins)
     except ValueError as error:
         raise InputError(f"{shown(path)}: {error}") from error
+
+
+def write_features_file(path: Path, dataset: Dataset, embeddings: Embeddings) -> None:
+    """With the split that the data comes with, if any."""
+    examples = sorted(dataset.examples, key=lambda example: example.id)
+    arrays: dict[str, Any] = {
+        "format": FORMAT,
+        "encoder": embeddings.encoder,
+        "features": np.stack([embeddings.by_digest[example.digest] for example in examples]),
+        "labels": [example.label for example in examples],
+        "ids": [example.id for example in examples],
+    }
+    if any(example.group for example in examples):
+        arrays["groups"] = [example.group or "" for example in examples]
+    if any(example.split for example in examples):
+        arrays["split"] = [example.split for example in examples]
+    if dataset.builtin and set(dataset.classes) <= set(dataset.builtin.classes):
+        arrays["dataset"] = dataset.builtin.name
+    content = io.BytesIO()
+    np.savez(content, **arrays)
+    write(path, content.getvalue())
 
 
 def _arrays(path: Path) -> dict[str, NDArray[Any]]:
@@ -40,7 +62,7 @@ def _arrays(path: Path) -> dict[str, NDArray[Any]]:
     return arrays
 
 
-def _dataset(name: str, arrays: dict[str, NDArray[Any]], builtins: Mapping[str, BuiltIn]) -> Dataset:
+def _dataset(path: Path, arrays: dict[str, NDArray[Any]], builtins: Mapping[str, BuiltIn]) -> Dataset:
     features = arrays["features"]
     if features.ndim != 2 or features.dtype.kind != "f" or not features.size:
         raise ValueError(
@@ -57,8 +79,7 @@ def _dataset(name: str, arrays: dict[str, NDArray[Any]], builtins: Mapping[str, 
             return [""] * length
         if arrays[key].size != length:
             raise ValueError(f"'{key}' has {arrays[key].size:,} entries. Give it {length:,}.")
-        values = arrays[key].ravel().tolist()
-        return [(value.decode() if isinstance(value, bytes) else str(value)).strip() for value in values]
+        return [_text(value) for value in arrays[key].ravel().tolist()]
 
     builtin = builtins.get(texts("dataset", 1)[0].casefold())
     labels, splits = texts("labels"), texts("split")
@@ -77,9 +98,15 @@ def _dataset(name: str, arrays: dict[str, NDArray[Any]], builtins: Mapping[str, 
             zip(texts("ids"), labels, texts("groups"), splits, strict=True)
         )
     ]
-    return Dataset(
-        name, examples, Embeddings(texts("encoder", 1)[0], dict(zip(digests, features, strict=True))), builtin
-    )
+    content = Embeddings(texts("encoder", 1)[0], dict(zip(digests, features, strict=True)), path)
+    missing = max(builtin.size - len(examples), 0) if builtin else 0
+    return Dataset(path.name, examples, content, builtin, missing=missing, path=path)
+
+
+def _text(value: object) -> str:
+    """A blank cell reaches an array as NaN, or as the word for it."""
+    text = (value.decode() if isinstance(value, bytes) else str(value)).strip()
+    return "" if text == "nan" else text
 
 
 def _class_name(label: str, builtin: BuiltIn | None) -> str:

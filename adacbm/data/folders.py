@@ -27,11 +27,11 @@ def read_folder(folder: Path) -> Dataset:
         Example(
             id=name,
             digest=digest,
-            label=unicodedata.normalize("NFC", name.split("/")[class_depth]),
+            label=unicodedata.normalize("NFC", name.split("/")[class_depth]).strip(),
             split=split_called(name.partition("/")[0]),
         )
         for name, digest in zip(names, file_digests(folder, names), strict=True)
     ]
     loose = [name for name in found if name.count("/") <= class_depth]
     note = f"passed over {counted(len(loose), 'image')} in no class folder: {some_of(loose)}."
-    return Dataset(folder.name, examples, images_in(folder), notes=(note,) if loose else ())
+    return Dataset(folder.name, examples, images_in(folder), notes=(note,) if loose else (), path=folder)

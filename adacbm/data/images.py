@@ -2,12 +2,13 @@
 
 import os
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from adacbm.data.dataset import Images
+from adacbm.data.dataset import Example, Images
 
 SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 MAX_MEGAPIXELS = 200
@@ -41,13 +42,27 @@ def files_under(folder: Path) -> list[str]:
     return sorted(found)
 
 
+def is_image(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
+
+
+def image_stem(path: str) -> str:
+    """A file's name without its folders and its extension. An id such as `1.2.840` keeps its dots."""
+    name = path.replace("\\", "/").rpartition("/")[2]
+    return name.rpartition(".")[0] if is_image(name) else name
+
+
 def images_under(folder: Path) -> list[str]:
-    return [name for name in files_under(folder) if name.lower().endswith(SUFFIXES)]
+    return [name for name in files_under(folder) if is_image(name)]
 
 
 def images_in(folder: Path) -> Images:
     """The content of a dataset whose ids are paths under `folder`."""
-    return Images(lambda example: read_image(folder / example.id))
+    return images_at(lambda example: folder / example.id)
+
+
+def images_at(file: Callable[[Example], Path]) -> Images:
+    return Images(lambda example: read_image(file(example)), file)
 
 
 def read_image(path: Path) -> Image.Image:

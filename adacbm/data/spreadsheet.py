@@ -19,6 +19,7 @@ MAX_ROWS = 2_000_000
 _ROWS_SEARCHED_FOR_HEADER = 50
 _SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[^\w\n]*\n', re.IGNORECASE)
+_GUARD_OF_TEXT = re.compile(r"^'(?='*[=+\-@])")  # Keeps a spreadsheet from running the cell as a formula.
 
 Row = tuple[int, list[str]]
 """Its number, as a spreadsheet shows it, and its cells."""
@@ -79,9 +80,14 @@ def _filled(reading: Iterator[list[str]], path: Path) -> Iterator[Row]:
     for number, raw in enumerate(reading, start=1):
         if number > MAX_ROWS:
             raise InputError(f"{shown(path)}: is over the limit of {MAX_ROWS:,} rows. Split it.")
-        cells = [unicodedata.normalize("NFC", cell).strip().strip("\ufeff\u200b\x1a") for cell in raw]
+        cells = [_cleaned(cell) for cell in raw]
         if any(cells):
             yield number, cells
+
+
+def _cleaned(cell: str) -> str:
+    text = unicodedata.normalize("NFC", cell).strip().strip("\ufeff\u200b\x1a")
+    return _GUARD_OF_TEXT.sub("", text) if text.startswith("'") else text
 
 
 def _fitted(row: Row, header: list[str], path: Path) -> Row:

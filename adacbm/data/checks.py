@@ -1,0 +1,80 @@
+"""What would make a score look better than it is: leaks between splits, and repeated images."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from adacbm.data.dataset import Dataset, Example
+from adacbm.data.splits import SplitDataset, cases_of
+from adacbm.errors import counted
+
+SPLIT_WORDS = {"train": "training", "val": "validation", "test": "test"}
+SPLIT_PAIRS = (("test", "train"), ("val", "train"), ("test", "val"))
+"""A split, and one that decides the model that is scored on it."""
+
+
+def leaked(data: SplitDataset, split: str, seen_in: str) -> list[Example]:
+    """The images of `split` whose group, or whose very content, is also in `seen_in`."""
+    seen = data.parts.get(seen_in, ())
+    groups, digests = {one.group for one in seen if one.group}, {one.digest for one in seen}
+    return [one for one in data.parts.get(split, ()) if one.group in groups or one.digest in digests]
+
+
+def leak(data: SplitDataset) -> str | None:
+    """One sentence, with no id or path in it."""
+    for seen_in in ("train", "val"):
+        found = {split: leaked(data, split, other) for split, other in SPLIT_PAIRS if other == seen_in}
+        shares = [
+            f"{len(examples):,} of {len(data.parts[split]):,} {SPLIT_WORDS[split]} images"
+            for split, examples in found.items()
+            if examples
+        ]
+        if shares:
+            groups = {one.group for one in data.parts[seen_in] if one.group}
+            links = {
+                f"their {group_noun(data.dataset)}" if one.group in groups else "an identical copy"
+                for examples in found.values()
+                for one in examples
+            }
+            return (
+                f"The split leaks: {' and '.join(shares)} have {' or '.join(sorted(links, reverse=True))} "
+                f"in the {SPLIT_WORDS[seen_in]} split, which flatters the scores."
+            )
+    return None
+
+
+def caveats(data: SplitDataset) -> list[str]:
+    """What a reader of its tables must know, with no id or path."""
+    partial = data.dataset.partial_copy
+    sentences = [leak(data), unchecked(data.dataset), partial and f"This is a {partial}."]
+    return [sentence for sentence in sentences if sentence]
+
+
+def unchecked(dataset: Dataset) -> str | None:
+    ungrouped = sum(example.group is None for example in dataset.examples)
+    if ungrouped == len(dataset.examples):
+        return "The data has no groups (patients or lesions), so leakage is unchecked."
+    return f"For {counted(ungrouped, 'image')} with no group, leakage is unchecked." if ungrouped else None
+
+
+def group_noun(dataset: Dataset) -> str:
+    return dataset.builtin.group_noun if dataset.builtin else "group"
+
+
+def shared_groups(data: SplitDataset, split: str, other: str) -> list[str]:
+    one_side, other_side = (
+        {one.group for one in data.parts.get(name, ()) if one.group} for name in (split, other)
+    )
+    return sorted(one_side & other_side)
+
+
+def identical_images(dataset: Dataset) -> list[list[Example]]:
+    """Each set of two or more with the same content."""
+    by_digest: dict[str, list[Example]] = defaultdict(list)
+    for example in sorted(dataset.examples, key=lambda one: one.id):
+        by_digest[example.digest].append(example)
+    return [copies for copies in by_digest.values() if len(copies) > 1]
+
+
+def count_cases(examples: Sequence[Example]) -> int:
+    """Images of one group, and identical ones, count once."""
+    return len(set(cases_of(examples)))

@@ -1,0 +1,72 @@
+"""What `adacbm data check` reports. Unlike a table's caveats, this names files and groups."""
+
+from adacbm.data import checks
+from adacbm.data.dataset import Dataset, Embeddings, Example
+from adacbm.data.splits import SplitDataset
+from adacbm.errors import counted, some_of
+
+MAX_SETS_NAMED = 10
+
+
+def count_table(data: SplitDataset) -> list[list[str]]:
+    """A header, a row for each class, and the totals."""
+
+    def row(title: str, parts: dict[str, list[Example]]) -> list[str]:
+        sizes = [len(examples) for examples in parts.values()]
+        return [title, *(f"{size:,}" for size in (*sizes, sum(sizes), checks.count_cases(parts["test"])))]
+
+    by_class: dict[str, dict[str, list[Example]]] = {
+        name: {split: [] for split in data.parts} for name in data.dataset.classes
+    }
+    for split, examples in data.parts.items():
+        for example in examples:
+            by_class[example.label][split].append(example)
+    return [
+        ["class", *data.parts, "all", "test cases"],
+        *(row(name, parts) for name, parts in by_class.items()),
+        row("all", {split: list(examples) for split, examples in data.parts.items()}),
+    ]
+
+
+def findings(data: SplitDataset) -> list[str]:
+    return [*_test_cases(data), *_leaks(data), *_identical(data.dataset)]
+
+
+def _test_cases(data: SplitDataset) -> list[str]:
+    test = data.parts["test"]
+    cases = counted(checks.count_cases(test), "independent case")
+    bound = "at most " if any(example.group is None for example in test) else ""
+    return [f"The test split holds {bound}{cases} in {counted(len(test), 'image')}."]
+
+
+def _leaks(data: SplitDataset) -> list[str]:
+    noun, leak, unchecked = checks.group_noun(data.dataset), checks.leak(data), checks.unchecked(data.dataset)
+    lines = [leak] if leak else []
+    for split, other in checks.SPLIT_PAIRS:
+        if groups := checks.shared_groups(data, split, other):
+            lines.append(
+                f"  In both {other} and {split}: {counted(len(groups), noun)} ({some_of(groups, 3)})."
+            )
+    if leak:
+        lines.append(
+            f"  split.source=grouped makes a split that keeps {noun}s and identical images together."
+        )
+    if unchecked:
+        return [*lines, f"{unchecked} A manifest's `group` column gives them."]
+    return lines or [f"No leak: no {noun} and no image is on both sides of a split."]
+
+
+def _identical(dataset: Dataset) -> list[str]:
+    things = "embeddings" if isinstance(dataset.content, Embeddings) else "files"
+    sets = checks.identical_images(dataset)
+    if not sets:
+        return [f"No identical {things}."]
+    conflicting = [copies for copies in sets if len({example.label for example in copies}) > 1]
+    agreeing = [copies for copies in sets if len({example.label for example in copies}) == 1]
+    named = [
+        f"  {some_of([f'{example.id} ({example.label})' for example in copies], 4)}"
+        for copies in [*conflicting, *agreeing][:MAX_SETS_NAMED]
+    ]
+    more = [f"  and {counted(len(sets) - len(named), 'more set')}"] if len(sets) > len(named) else []
+    summary = f"{sum(map(len, sets)):,} in {counted(len(sets), 'set')}, {len(conflicting):,} with conflicting labels"
+    return [f"Identical {things}: {summary}.", *named, *more]

@@ -1,0 +1,116 @@
+"""A manifest: a table with a row for each image."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from adacbm.data.dataset import BuiltIn, Dataset, Example, split_called
+from adacbm.data.digests import file_digests
+from adacbm.data.features_file import read_features_file
+from adacbm.data.image_finder import ImageFinder
+from adacbm.data.images import images_in
+from adacbm.data.manifest_rows import ManifestRow, read_rows
+from adacbm.data.own import OwnDataset
+from adacbm.data.spellings import class_renames
+from adacbm.errors import Absent, InputError, counted, some_of
+from adacbm.files import absolute, shown
+
+MAX_ROWS_NAMED = 20
+
+
+def read_manifest(own: OwnDataset, builtins: Mapping[str, BuiltIn]) -> Dataset:
+    path, table = Path(own.path), read_rows(own)
+    source = _source_without_files(table.source, path, builtins)
+    builtin = source.builtin if source else builtins.get(table.source)
+    renames = class_renames({*table.labels, ""}, own.classes, builtin, shown(path))
+    rows = [
+        row._replace(label=label, split=row.split and _split(row, path))
+        for row in table.rows
+        if (label := renames[row.label]) is not None and not _is_mac_sidecar(row.image)
+    ]
+    if source:
+        known = {example.id: example.digest for example in source.examples}
+        usable, notes = _usable(rows, lambda cell: [cell] * (cell in known), own, source.name)
+        digests, content = [known[name] for name in usable], source.content
+    else:
+        folder = absolute(own.images or path.parent)
+        if not folder.is_dir():
+            raise Absent(own.path, f"there is no folder of images at {shown(folder)}. Correct `images`.")
+        usable, notes = _usable(rows, ImageFinder(folder).find, own, shown(folder))
+        digests, content = file_digests(folder, list(usable)), images_in(folder)
+    examples = [
+        Example(name, digest, row.label, row.group or None, row.split, row.attributes)
+        for (name, row), digest in zip(usable.items(), digests, strict=True)
+    ]
+    missing = max(builtin.size - len(table.rows), 0) if builtin else 0
+    return Dataset(path.name, examples, content, builtin, tuple(notes), missing, path)
+
+
+def _source_without_files(source: str, manifest: Path, builtins: Mapping[str, BuiltIn]) -> Dataset | None:
+    """A frozen split of a features file, or of the phantom, lists ids in place of files."""
+    if source.lower().endswith(".npz"):
+        if not (file := absolute(source, manifest.parent)).is_file():
+            raise Absent(str(manifest), f"its features are not at {shown(file)}. Put the file back there.")
+        return read_features_file(file, builtins)
+    builtin = builtins.get(source)
+    return builtin.read(Path()) if builtin and builtin.synthetic else None
+
+
+def _is_mac_sidecar(cell: str) -> bool:
+    """A script that lists a folder also lists these."""
+    return cell.replace("\\", "/").rpartition("/")[2].startswith(("._", ".DS_Store"))
+
+
+def _split(row: ManifestRow, path: Path) -> str:
+    if (split := split_called(row.split or "")) is None:
+        raise InputError(
+            f"{shown(path)}, row {row.number}: the split is '{row.split}'. Write train, val or test, or "
+            "set `split: null` under `datasets:` in a sweep file to ignore the column."
+        )
+    return split
+
+
+def _usable(
+    rows: list[ManifestRow], find: Callable[[str], list[str]], own: OwnDataset, where: str
+) -> tuple[dict[str, ManifestRow], list[str]]:
+    """The row of each image, and notes on the other rows."""
+    place = shown(Path(own.path))
+    usable: dict[str, ManifestRow] = {}
+    bad: dict[str, list[str]] = defaultdict(list)
+    repeats = 0
+    for row in rows:
+        if lacking := next((role for role in ("image", "label", "split") if getattr(row, role) == ""), None):
+            bad[f"no {lacking}"].append(str(row.number))
+        elif not (found := find(row.image)):
+            bad[f"an image that is not in {where}"].append(f"{row.number} ({row.image[:200]})")
+        elif len(found) > 1:
+            raise InputError(
+                f"{place}, row {row.number}: '{row.image}' could be {found[0]} or {found[1]}. Write more of its "
+                "path, or name the folder with `images:` under `datasets:` in a sweep file."
+            )
+        elif (first := usable.setdefault(found[0], row)) is not row:
+            _refuse_disagreement(first, row, place)
+            repeats += 1
+
+    faults = "; ".join(
+        f"{fault} in {'row' if len(numbers) == 1 else 'rows'} {some_of(numbers, MAX_ROWS_NAMED)}"
+        for fault, numbers in bad.items()
+    )
+    count = counted(sum(map(len, bad.values())), "row")
+    if not usable:
+        fix = "Check the columns, `classes`, and the folder that `images:` names under `datasets:`."
+        raise InputError(f"{place}: has no usable row{faults and f': {faults}'}. {fix}")
+    if bad and not own.skip_bad:
+        fix = "Correct them, or set `skip_bad: true` under `datasets:` in a sweep file."
+        raise InputError(f"{place}: {count} can't be used: {faults}. {fix}")
+    notes = [f"skipped {count}: {faults}."] if bad else []
+    return usable, notes + ([f"passed over {counted(repeats, 'repeated row')}."] if repeats else [])
+
+
+def _refuse_disagreement(first: ManifestRow, second: ManifestRow, place: str) -> None:
+    for role in ("label", "group", "split", "attributes"):
+        if getattr(first, role) != getattr(second, role):
+            raise InputError(
+                f"{place}: rows {first.number} and {second.number} are both of '{second.image}', "
+                f"and differ in the {role}. Keep one."
+            )

@@ -1,0 +1,73 @@
+"""One name for each class and group, however its rows spell it, and after `classes:` has had its say."""
+
+import dataclasses
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+from adacbm.data.dataset import BuiltIn, Dataset, folded, plain_number
+from adacbm.errors import InputError, suggest
+
+
+def class_renames(
+    labels: Collection[str], classes: Mapping[str, str | None], builtin: BuiltIn | None, place: str
+) -> dict[str, str | None]:
+    """What `classes:` makes of each label. None drops it."""
+
+    def readable(name: str) -> str:
+        return (builtin and builtin.class_called(name)) or name
+
+    known = [*sorted(filter(None, labels)), *(builtin.classes if builtin else ())]
+    by_form = {folded(readable(old)): new for old, new in classes.items()}
+    for old in classes:
+        if folded(readable(old)) not in map(folded, map(readable, known)):
+            raise InputError(f"{place}: classes.{old}: no image has that label. {suggest(old, known[:100])}")
+    renamed = {label: classes.get(label, by_form.get(folded(readable(label)), label)) for label in labels}
+    return {label: new and readable(new) for label, new in renamed.items()}
+
+
+def relabelled(dataset: Dataset, classes: Mapping[str, str | None]) -> Dataset:
+    if not classes:
+        return dataset
+    renames = class_renames({one.label for one in dataset.examples}, classes, dataset.builtin, dataset.name)
+    examples = [
+        dataclasses.replace(one, label=new) for one in dataset.examples if (new := renames[one.label])
+    ]
+    if not examples:
+        raise InputError(f"{dataset.name}: `classes` drops every image. Keep at least two classes.")
+    return dataclasses.replace(dataset, examples=examples)
+
+
+def respelled(dataset: Dataset) -> Dataset:
+    """Spellings that differ only in letter case, or as `1` does from `1.0`, become the commonest one."""
+    labels = _commonest((one.label for one in dataset.examples), folded, f"{dataset.name}: the labels")
+    groups = _commonest(
+        (one.group for one in dataset.examples if one.group),
+        lambda group: plain_number(group).casefold(),
+        f"{dataset.name}: the groups",
+    )
+    if all(old == new for names in (labels, groups) for old, new in names.items()):
+        return dataset
+    examples = [
+        dataclasses.replace(one, label=labels[one.label], group=one.group and groups[one.group])
+        for one in dataset.examples
+    ]
+    notes = [f"read the label '{old}' as '{new}'." for old, new in labels.items() if plain_number(old) != new]
+    return dataclasses.replace(dataset, examples=examples, notes=(*dataset.notes, *sorted(notes)))
+
+
+def _commonest(texts: Iterable[str], form: Callable[[str], str], subject: str) -> dict[str, str]:
+    counts = Counter(texts)
+    alike: dict[str, list[str]] = defaultdict(list)
+    for text in counts:
+        # Single letters are codes, in which case may matter.
+        alike[text if len(text) == 1 else form(text)].append(text)
+    names = {}
+    for spellings in alike.values():
+        if len(spellings) > 1 and len(digits := sorted(one for one in spellings if one.isdecimal())) > 1:
+            raise InputError(
+                f"{subject} '{digits[0]}' and '{digits[1]}' may be one or two. "
+                "Spell them alike, or tell them apart by more than leading zeros."
+            )
+        commonest = max(spellings, key=lambda spelling: (counts[spelling], spelling))
+        names |= dict.fromkeys(spellings, plain_number(commonest))
+    return names

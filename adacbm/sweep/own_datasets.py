@@ -1,0 +1,55 @@
+"""One entry under `datasets:` in a sweep file."""
+
+from adacbm.data.catalog import BUILT_IN, is_manifest
+from adacbm.data.manifest_columns import USUAL_NAMES
+from adacbm.data.own import OwnDataset
+from adacbm.settings import Setting
+from adacbm.sweep.nodes import Node
+
+_OF_MANIFESTS = (*USUAL_NAMES, "images", "attributes", "where", "skip_bad")
+KEYS = ("path", "classes", *_OF_MANIFESTS)
+
+
+def read_own_dataset(node: Node) -> OwnDataset:
+    """`name: PATH` is short for `name: {path: PATH}`."""
+    entries = {"path": node} if isinstance(node.content, str) else node.entries(KEYS)
+    if "path" not in entries:
+        raise node.error(
+            "needs a `path`: a manifest, a folder, a features file or a built-in dataset's name."
+        )
+    written = entries["path"].text()
+    path = written if written in BUILT_IN else str(entries["path"].path())
+    for key in _OF_MANIFESTS:
+        if key in entries and not is_manifest(path):
+            raise entries[key].error(
+                f"is for manifests, and '{written}' is none. Remove it, or name a table."
+            )
+
+    def pairs(key: str) -> dict[str, Node]:
+        return entries[key].entries() if key in entries else {}
+
+    return OwnDataset(
+        path,
+        classes={old: None if new.content is None else new.text() for old, new in pairs("classes").items()},
+        columns={role: _columns(role, entries[role]) for role in USUAL_NAMES if role in entries},
+        images=entries["images"].path() if "images" in entries else None,
+        attributes=_texts(entries["attributes"]) if "attributes" in entries else (),
+        where={column: _texts(values) for column, values in pairs("where").items()},
+        skip_bad="skip_bad" in entries and bool(entries["skip_bad"].parse(Setting(False, bool))),
+    )
+
+
+def _columns(role: str, node: Node) -> tuple[str, ...]:
+    """Labels may be one-hot, in several columns. `null` says that there is no split or group."""
+    if node.content is None and role in ("split", "group"):
+        return ()
+    names = _texts(node)
+    if len(names) > 1 and role != "label":
+        raise node.error("takes one column. Keep one.")
+    return names
+
+
+def _texts(node: Node) -> tuple[str, ...]:
+    if not node.items():
+        raise node.error("has no value. Give it one, or remove it.")
+    return tuple(item.text() for item in node.items())
