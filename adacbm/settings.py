@@ -63,7 +63,7 @@ class Setting:
 
 
 def setting(default: Value, kind: type | None = None, **rules: Any) -> Any:
-    """A field of a `Section`, of the default's type unless `kind` says otherwise. See `Setting` for the rules."""
+    """A field of a `Section`, of its default's type unless `kind` is given. `Setting` has the rules."""
     declared = Setting(default, kind or type(default), **rules)
     return dataclasses.field(default=default, metadata={"setting": declared})
 

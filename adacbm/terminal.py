@@ -1,4 +1,4 @@
-"""What the user sees while we work. Results go to standard output; warnings and progress to standard error."""
+"""What the user sees. Results go to standard output; warnings and progress to standard error."""
 
 import re
 import time

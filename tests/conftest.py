@@ -1,5 +1,8 @@
 import os
+import sys
+import textwrap
 from pathlib import Path
+from types import SimpleNamespace
 
 import hypothesis
 import pytest
@@ -52,3 +55,38 @@ def siglip():
     if not (isinstance(weights, str) or os.environ.get("CI")):
         pytest.skip("needs SigLIP's weights; CI=true downloads them")
     return "siglip-b16"
+
+
+@pytest.fixture
+def adacbm(workspace, monkeypatch, capsys):
+    """Runs the command in this process, in an empty working folder."""
+    from adacbm.cli.app import main
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["adacbm", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=ended.value.code, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def tiny_sweep(workspace):
+    """Writes `tiny.yaml`, which sweeps over tiny features, with whatever more is given."""
+    from tests import tiny
+
+    tiny.write_features()
+    tiny.write_pool()
+    (workspace / "common.yaml").write_text(
+        "base: {dataset: tiny.npz, concepts: {pool: pool.csv, k: 3}, train: {epochs: 4, lr: 0.02}}\n"
+        "seeds: 2\n"
+        "wandb: {mode: disabled}\n"
+    )
+
+    def write(more="grid: {adapter.position: [image, text]}", name="tiny"):
+        (workspace / f"{name}.yaml").write_text(f"extends: common.yaml\n{textwrap.dedent(more)}\n", "utf-8")
+        return Path(f"{name}.yaml")
+
+    return write

@@ -44,8 +44,14 @@ def write_pool(path="pool.csv", phrases=None):
     with Path(path).open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([("class", "concept"), *rows])
     random = np.random.default_rng(1)
-    with EmbeddingCache(find_encoder(ENCODER)).adding("test-revision") as add:
-        for name, phrase in rows:
-            vector = np.eye(WIDTH)[list(phrases).index(name)] + random.normal(size=WIDTH) / 2
-            add(phrase_key(phrase), vector.astype(np.float16))
+    near_own_class = {
+        phrase: np.eye(WIDTH)[list(phrases).index(name)] + random.normal(size=WIDTH) / 2 for name, phrase in rows
+    }
+    cache_phrases(ENCODER, near_own_class)
     return Path(path)
+
+
+def cache_phrases(encoder, vectors):
+    with EmbeddingCache(find_encoder(encoder)).adding("test-revision") as add:
+        for phrase, vector in vectors.items():
+            add(phrase_key(phrase), vector.astype(np.float16))

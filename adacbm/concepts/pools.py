@@ -15,7 +15,7 @@ from adacbm.files import digest
 POOL_NAMES = ("bundled",)
 _BUNDLED = Path(__file__).parent / "bundled"
 _PLURAL_ENDINGS = {"y": "ies", "us": "i", "is": "es", "um": "a"}
-_SHORTEST_NAME = 3  # Classes called "A" or "2" are codes, and a phrase with that word does not name them.
+_SHORTEST_NAME = 3  # "A" and "2" are codes: a phrase with such a word does not name a class.
 
 
 @dataclass(frozen=True, eq=False)

@@ -80,7 +80,7 @@ class PlanRecord:
     cells: list[Cell]
 
     def runs(self) -> Iterator[tuple[str, Cell, int]]:
-        """Each run once, with its first cell and its seed: cells that differ in nothing that counts are one."""
+        """Each run once, with its cell and seed. Cells that differ in nothing that counts are one."""
         seen = set()
         for cell in self.cells:
             for seed, run_id in zip(self.seeds, cell.run_ids, strict=True):

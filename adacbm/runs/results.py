@@ -33,7 +33,7 @@ class Results:
         return [value for value in values if value is not None]
 
     def best_cells(self) -> dict[str, Cell]:
-        """For each dataset, the cell with the best mean of the sweep's metric, among those with every seed."""
+        """For each dataset, the cell with the best mean `metric`, among those that have every seed."""
         metric = self.plan.metric
         sign = 1 if metric_of(metric).higher_is_better else -1
         complete = [

@@ -77,14 +77,18 @@ def read_yaml(path: Path) -> Node:
         mark, start = error.problem_mark, error.context_mark
         line = mark.line + 1 if mark else 1
         if mark and text[mark.index : mark.index + 1] == "\t":
-            raise InputError(f"{shown(path)}, line {line}: has a tab, which YAML forbids. Use spaces.") from error
+            raise InputError(
+                f"{shown(path)}, line {line}: has a tab, which YAML forbids. Use spaces."
+            ) from error
         begun = f" in what starts on line {start.line + 1}" if start and start.line + 1 != line else ""
         fix = "Check the indentation, brackets and quotes."
         raise InputError(f"{shown(path)}, line {line}: is not YAML: {error.problem}{begun}. {fix}") from error
     except yaml.YAMLError as error:
         raise InputError(f"{shown(path)}: is not a text file. Name a sweep's YAML file.") from error
     except RecursionError as error:
-        raise InputError(f"{shown(path)}: is nested too deeply, or an alias holds itself. Flatten it.") from error
+        raise InputError(
+            f"{shown(path)}: is nested too deeply, or an alias holds itself. Flatten it."
+        ) from error
 
 
 class _Converter:

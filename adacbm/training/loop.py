@@ -28,12 +28,13 @@ def fit(
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, FINAL_LR_FACTOR, total_iters=settings.epochs)
     shuffler = torch.Generator().manual_seed(seed)  # On the CPU, so that every device sees the same batches.
     device, images = train.features.device, len(train.labels)
+    weights = _class_weights(train.labels, settings)
 
     for epoch in range(1, settings.epochs + 1):
         totals = torch.zeros(2, device=device)
         for batch in torch.randperm(images, generator=shuffler).to(device).split(settings.batch_size):
             logits, labels = model(train.features[batch]), train.labels[batch]
-            loss = cross_entropy(logits, labels)
+            loss = cross_entropy(logits, labels, weights)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
@@ -48,6 +49,12 @@ def fit(
             row["val/accuracy"] = (logits.argmax(dim=1) == val.labels).sum().item() / len(val.labels)
         schedule.step()
         yield row
+
+
+def _class_weights(labels: Tensor, settings: TrainSettings) -> Tensor | None:
+    """`balanced` gives each class the same total weight. Every class has training images."""
+    counts = labels.bincount()
+    return len(labels) / (len(counts) * counts) if settings.class_weights == "balanced" else None
 
 
 @torch.no_grad()

@@ -1,0 +1,3 @@
+from adacbm.cli.app import main
+
+main()

@@ -1,0 +1,56 @@
+"""The `adacbm` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import adacbm
+from adacbm.cli import data, launch, report
+from adacbm.errors import InputError
+from adacbm.files import shown
+from adacbm.terminal import complain, say
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+app.command()(launch.sweep)
+app.command()(launch.train)
+app.command()(report.report)
+app.add_typer(data.app, name="data")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        say(adacbm.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Sweeps for AdaCBM, a classifier of medical images that decides through readable concepts.
+
+    Exit status: 0 done, 1 some runs failed, 2 bad input, 130 interrupted.
+    """
+
+
+def main(*command: str) -> None:
+    """A script passes the command that it stands for."""
+    try:
+        app([*command, *sys.argv[1:]], prog_name="adacbm")
+    except InputError as error:
+        complain(f"Error: {error}")
+        sys.exit(BAD_INPUT)
+    except OSError as error:
+        where = f"{shown(Path(str(error.filename)))}: " if error.filename else ""
+        complain(
+            f"Error: {where}{error.strerror or error}. Check the path, its permissions and the free space."
+        )
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,26 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+DEFAULT_OUT = Path("outputs")
+DEFAULT_DATA_ROOT = Path("data")
+
+Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="Where runs and tables are stored.")]
+DataRoot = Annotated[
+    Path,
+    typer.Option("--data-root", envvar="ADACBM_DATA", metavar="DIR", help="Where built-in datasets lie."),
+]
+NamesFrom = Annotated[
+    Path | None, typer.Option("--sweep", metavar="FILE", help="A sweep file that names your own datasets.")
+]
+Executor = Annotated[
+    Literal["ray", "local"], typer.Option(help="Ray Tune, or one trial at a time in this process.")
+]
+Name = Annotated[
+    str | None, typer.Option("--name", metavar="NAME", help="The name of the sweep's folder and W&B group.")
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would be trained, and change nothing.")]
+Force = Annotated[bool, typer.Option("--force", help="Train finished runs again.")]

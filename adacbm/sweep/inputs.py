@@ -1,0 +1,69 @@
+"""The tensors that trials train on: embeddings from the cache, and the concepts selected from them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from adacbm.concepts.candidates import Candidates, ConceptSet
+from adacbm.config import ConceptSettings
+from adacbm.data.feature_set import FeatureSet
+from adacbm.data.splits import SplitDataset
+from adacbm.encoders.embedder import Embedder
+from adacbm.encoders.sources import EncoderSource
+from adacbm.errors import Absent, InputError
+from adacbm.registry import SELECTIONS
+from adacbm.runs.identity import Materials
+from adacbm.training.events import Run
+
+
+class InputLoader:
+    """Cells with the same materials get the very same objects, so that an executor ships each once."""
+
+    def __init__(self) -> None:
+        self._features: dict[tuple[SplitDataset, EncoderSource], FeatureSet] = {}
+        self._candidates: dict[Materials, Candidates] = {}
+        self._concepts: dict[tuple[Materials, tuple[int, ...]], ConceptSet] = {}
+        self._revisions: dict[EncoderSource, str] = {}
+
+    def load(self, needed: Iterable[Materials]) -> list[Absent]:
+        """Encodes what the cache lacks, one encoder at a time. Returns the encoders that could not be had."""
+        distinct = list(dict.fromkeys(needed))
+        absent = []
+        for source in dict.fromkeys(materials.encoder for materials in distinct):
+            embedder = Embedder(source)
+            try:
+                for materials in distinct:
+                    if materials.encoder == source:
+                        self._load_one(materials, embedder)
+            except Absent as error:
+                absent.append(error)
+            self._revisions[source] = embedder.revision
+            embedder.unload()
+        return absent
+
+    def features(self, materials: Materials) -> FeatureSet:
+        return self._features[materials.data, materials.encoder]
+
+    def concepts(self, run: Run, materials: Materials) -> ConceptSet:
+        select = SELECTIONS[run.config[ConceptSettings].selection].load()
+        chosen = tuple(select(self._candidates[materials], run.config, run.seed))
+        if (materials, chosen) not in self._concepts:
+            self._concepts[materials, chosen] = self._candidates[materials].take(chosen)
+        return self._concepts[materials, chosen]
+
+    def revision(self, materials: Materials) -> str:
+        return self._revisions[materials.encoder]
+
+    def _load_one(self, materials: Materials, embedder: Embedder) -> None:
+        phrases = [concept.phrase for concept in materials.pool.concepts]
+        by_phrase = embedder.phrases(phrases)
+        if (key := (materials.data, materials.encoder)) not in self._features:
+            self._features[key] = FeatureSet.of(materials.data, embedder.images(materials.data.dataset))
+        features, embeddings = self._features[key], np.stack([by_phrase[phrase] for phrase in phrases])
+        train = features.splits["train"]
+        if train.features.shape[1] != embeddings.shape[1]:
+            raise InputError(
+                f"{materials.data.dataset.name}: its features have {train.features.shape[1]} dimensions, but "
+                f"{materials.encoder.name} gives {embeddings.shape[1]}. Correct the file's 'encoder'."
+            )
+        self._candidates[materials] = Candidates(materials.pool.concepts, embeddings, features.classes, train)

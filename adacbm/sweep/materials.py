@@ -1,0 +1,67 @@
+"""Finding the dataset, split, pool and encoder that a cell names. Each is read once, and no encoder is loaded."""
+
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from adacbm.concepts.pools import open_pool
+from adacbm.config import ConceptSettings, RunConfig, RunSettings, SplitSettings
+from adacbm.data.catalog import open_dataset
+from adacbm.data.dataset import Dataset, Embeddings
+from adacbm.data.splits import split_dataset
+from adacbm.encoders.sources import find_encoder
+from adacbm.errors import Absent, InputError
+from adacbm.runs.identity import Materials
+from adacbm.sweep.spec import Sweep
+
+Found = TypeVar("Found")
+
+
+class MaterialFinder:
+    def __init__(self, sweep: Sweep, data_root: Path) -> None:
+        self._sweep = sweep
+        self._data_root = data_root
+        self._found: dict[Hashable, Any] = {}
+        self.notes: dict[str, None] = {}
+        """What the user should hear, each once and in order."""
+
+    def find(self, config: RunConfig) -> tuple[RunConfig, Materials]:
+        """The config comes back with the encoder that a features file fixes. Raises `Absent`."""
+        name, split, concepts = config[RunSettings].dataset, config[SplitSettings], config[ConceptSettings]
+        dataset = self._once(open_dataset, name, self._data_root, own=self._sweep.datasets)
+        if isinstance(dataset.content, Embeddings):
+            config = self._with_encoder_of(dataset, dataset.content, config)
+        materials = Materials(
+            data=self._once(split_dataset, dataset, split, self._data_root),
+            pool=self._once(open_pool, concepts.pool, dataset, concepts.drop_class_names),
+            encoder=self._once(find_encoder, config[RunSettings].encoder),
+        )
+        self.notes |= dict.fromkeys(
+            [*(f"{dataset.name}: {note}" for note in dataset.notes), *materials.pool.notes]
+        )
+        return config, materials
+
+    def _with_encoder_of(self, dataset: Dataset, content: Embeddings, config: RunConfig) -> RunConfig:
+        asked = config[RunSettings].encoder
+        if asked == content.encoder:
+            return config
+        if self._once(find_encoder, asked).identity != self._once(find_encoder, content.encoder).identity:
+            fact = f"{dataset.name} holds embeddings by {content.encoder}"
+            if "encoder" in self._sweep.axes or "encoder" in self._sweep.command_line:
+                fix = "Name the images themselves, or exclude that cell."
+                raise InputError(f"encoder: can't be {asked}, as {fact}. {fix}")
+            if ("encoder", asked) in self._sweep.origins:
+                self.notes[f"{fact}, so its runs use that encoder and not {asked}."] = None
+        return RunConfig({**config.values, "encoder": content.encoder})
+
+    def _once(self, function: Callable[..., Found], *key: Hashable, **constants: object) -> Found:
+        """Remembers an absence too."""
+        if (function, key) not in self._found:
+            try:
+                self._found[function, key] = function(*key, **constants)
+            except Absent as absent:
+                self._found[function, key] = absent
+        found: Found | Absent = self._found[function, key]
+        if isinstance(found, Absent):
+            raise found.with_traceback(None)
+        return found

@@ -1,0 +1,166 @@
+"""A sweep file, the files that it extends and the command line, read into one `Sweep`."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from adacbm.errors import InputError, suggest
+from adacbm.files import absolute, file_name, shown
+from adacbm.runs.plan_record import TableSpec
+from adacbm.sweep.command_line import apply_arguments, name_with_arguments
+from adacbm.sweep.nodes import Node, read_yaml
+from adacbm.sweep.own_datasets import read_own_dataset
+from adacbm.sweep.spec import MAX_RUNS, VARIANT, Override, Sweep
+from adacbm.sweep.values import ValueReader, dotted, read_metric, read_seeds, updated
+
+KEYS = (
+    *("name", "extends", "base", "grid", "variants", "overrides", "exclude", "optional", "seeds"),
+    *("metric", "datasets", "resources", "wandb", "tables"),
+)
+MAX_NAME_LENGTH = 100
+
+Document = dict[str, Node]
+
+
+def read_sweep(path: Path, arguments: Sequence[str] = (), name: str | None = None) -> Sweep:
+    """`arguments` are the command line's `key=value` pairs."""
+    documents = _with_ancestors(path, [])
+    own_name = documents[-1]["name"]
+    stated = (
+        _checked_name(own_name) if own_name.content else file_name(path.stem)[:MAX_NAME_LENGTH] or "sweep"
+    )
+    return _assemble(Sweep(stated), documents, arguments, name, shown(path))
+
+
+def read_cell(arguments: Sequence[str], name: str | None = None, names_from: Path | None = None) -> Sweep:
+    """A sweep of one cell and, unless `seeds` is set, one seed. It may use the datasets that a file names."""
+    sweep = Sweep("train", seeds=[0], datasets=read_sweep(names_from).datasets if names_from else {})
+    _assemble(sweep, [], arguments, name, "command line")
+    if sweep.axes:
+        raise InputError(
+            f"{next(iter(sweep.axes))}: has several values, but `train` runs one cell. Use `sweep`."
+        )
+    return sweep
+
+
+def _with_ancestors(path: Path, descendants: list[Path]) -> list[Document]:
+    """The most distant ancestor first. In each, a key that is not given has an empty node."""
+    root = read_yaml(path)
+    if not root.entries(KEYS):
+        raise root.error("is empty. Give it a `base` or a `grid`.")
+    document = {key: dataclasses.replace(root, content=None, key=key) for key in KEYS} | root.entries()
+    extends = document["extends"]
+    if extends.content is None:
+        return [document]
+    chain = [*descendants, absolute(path)]
+    if not extends.path().is_file():
+        raise extends.error(
+            f"there is no file {shown(extends.path())}. A path is relative to the file that names it."
+        )
+    if any(extends.path().samefile(earlier) for earlier in chain):
+        loop = " → ".join(shown(step) for step in [*chain, extends.path()])
+        raise extends.error(f"makes a loop: {loop}. Remove one `extends`.")
+    return [*_with_ancestors(extends.path(), chain), document]
+
+
+def _assemble(
+    sweep: Sweep, documents: list[Document], arguments: Sequence[str], name: str | None, place: str
+) -> Sweep:
+    for document in documents:
+        sweep.datasets |= {
+            key: read_own_dataset(entry) for key, entry in document["datasets"].entries().items()
+        }
+    values = ValueReader(
+        sweep, [variant for document in documents for variant in document["variants"].entries()]
+    )
+    for document in documents:
+        _apply_cells(sweep, document, values)
+        _apply_options(sweep, document, values)
+    if sweep.variants:
+        sweep.axes[VARIANT] = [*sweep.variants]
+    _refuse_variants_against_grid(sweep, place)
+    apply_arguments(sweep, arguments, values)
+    _refuse_conditions_that_never_hold(sweep, values)
+
+    if (runs := math.prod(map(len, sweep.axes.values())) * len(sweep.seeds)) > MAX_RUNS:
+        sizes = " × ".join(
+            f"{len(axis):,} {key}" for key, axis in (sweep.axes | {"seeds": sweep.seeds}).items()
+        )
+        raise InputError(
+            f"{place}: grid: makes {runs:,} runs ({sizes}), over the limit of {MAX_RUNS:,}. Shorten an axis."
+        )
+    axes = list(sweep.axes) or ["dataset"]
+    sweep.tables = sweep.tables or [TableSpec(axes[:1], axes[1:])]
+    if name is None:
+        sweep.name = name_with_arguments(sweep.name, arguments, MAX_NAME_LENGTH)
+    else:
+        sweep.name = _checked_name(Node(name, "--name", "command line", Path()))
+    return sweep
+
+
+def _apply_cells(sweep: Sweep, document: Document, values: ValueReader) -> None:
+    base = values.settings(document["base"])
+    sweep.base |= base
+    # A file's own `base` outranks the axes and overrides of the files that it extends.
+    sweep.axes = {key: axis for key, axis in sweep.axes.items() if key not in base}
+    sweep.overrides = [
+        Override(override.when, {key: value for key, value in override.set.items() if key not in base})
+        for override in sweep.overrides
+    ]
+    sweep.axes |= {
+        key: values.axis(key, entry) for key, entry in dotted(document["grid"], values.known).items()
+    }
+    sweep.variants |= {
+        variant: values.settings(entry) for variant, entry in document["variants"].entries().items()
+    }
+    sweep.exclude += [values.condition(item) for item in document["exclude"].items()]
+    for item in document["overrides"].items():
+        parts = item.entries(("when", "set"))
+        if len(parts) < 2:
+            raise item.error("each needs both `when` and `set`. Check the indentation.")
+        sweep.overrides.append(Override(values.condition(parts["when"]), values.settings(parts["set"])))
+
+
+def _apply_options(sweep: Sweep, document: Document, values: ValueReader) -> None:
+    for item in document["optional"].items():
+        sweep.optional |= {item.text(), str(item.path())}
+    if document["seeds"].content is not None:
+        sweep.seeds = read_seeds(document["seeds"])
+    if document["metric"].content is not None:
+        sweep.metric = read_metric(document["metric"])
+    sweep.resources = updated(
+        sweep.resources, dotted(document["resources"], sweep.resources.declared(), "resources.")
+    )
+    sweep.wandb = updated(sweep.wandb, dotted(document["wandb"], sweep.wandb.declared(), "wandb."))
+    sweep.tables = [values.table(item) for item in document["tables"].items()] or sweep.tables
+
+
+def _refuse_variants_against_grid(sweep: Sweep, place: str) -> None:
+    for variant, settings in sweep.variants.items():
+        for key in settings.keys() & sweep.axes.keys():
+            raise InputError(
+                f"{place}: variants.{variant}.{key}: is also an axis of the grid. Set it in one of the two."
+            )
+
+
+def _refuse_conditions_that_never_hold(sweep: Sweep, values: ValueReader) -> None:
+    """A misspelt dataset under `when` or `exclude` would otherwise do nothing, silently."""
+    for key, value, node in values.tested:
+        if not (values.is_name(key, node.text()) or (key, value) in sweep.origins or node.path().exists()):
+            used = [origin.text() for (other, _), origin in sweep.origins.items() if other == key]
+            choices = [*used, *values.names_for(key)] or [str(values.known[key].default)]
+            raise node.error(
+                f"'{node.text()}' is no name or path that this sweep knows. {suggest(node.text(), choices)}"
+            )
+
+
+def _checked_name(node: Node) -> str:
+    """A sweep's name is a folder's too."""
+    name = node.text()
+    if name != file_name(name) or len(name.encode()) > MAX_NAME_LENGTH:
+        example = file_name(name)[: MAX_NAME_LENGTH // 4] or "my_sweep"
+        raise node.error(
+            f"must be up to {MAX_NAME_LENGTH} letters, digits and _ - . = , + such as '{example}'."
+        )
+    return name

@@ -1,0 +1,74 @@
+"""A sweep as the user asked for it, and the cells that it expands to."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from adacbm.config import RunConfig
+from adacbm.data.catalog import OwnDataset
+from adacbm.runs.plan_record import TableSpec, WandbSettings
+from adacbm.settings import Section, Value, setting
+from adacbm.sweep.nodes import Node
+
+VARIANT = "variant"
+MAX_RUNS = 100_000
+
+Settings: TypeAlias = dict[str, Value]
+Condition: TypeAlias = dict[str, list[Value]]
+"""Holds when every key has one of its values."""
+
+
+@dataclass(frozen=True)
+class Resources(Section):
+    """For each trial."""
+
+    prefix = "resources."
+    cpu: int = setting(1, minimum=1)
+    gpu: float | str = setting("auto", float, choices=("auto",), minimum=0, maximum=1)
+
+
+@dataclass(frozen=True)
+class Override:
+    when: Condition
+    set: Settings
+
+
+@dataclass
+class Sweep:
+    name: str
+    base: Settings = field(default_factory=dict)
+    overrides: list[Override] = field(default_factory=list)
+    axes: dict[str, list[Value]] = field(default_factory=dict)
+    """The grid, then `variant` with the names of the variants."""
+    variants: dict[str, Settings] = field(default_factory=dict)
+    command_line: dict[str, list[Value]] = field(default_factory=dict)
+    exclude: list[Condition] = field(default_factory=list)
+    optional: set[str] = field(default_factory=set)
+    seeds: list[int] = field(default_factory=lambda: list(range(5)))
+    metric: str = "val/accuracy"
+    resources: Resources = field(default_factory=Resources)
+    wandb: WandbSettings = field(default_factory=WandbSettings)
+    tables: list[TableSpec] = field(default_factory=list)
+    datasets: dict[str, OwnDataset] = field(default_factory=dict)
+    origins: dict[tuple[str, Value], Node] = field(default_factory=dict)
+    """Where each dataset, pool and encoder was named."""
+
+    def cells(self) -> Iterator[tuple[Settings, RunConfig]]:
+        """Each cell's place on the axes, and its settings."""
+        fixed = {key: values[0] for key, values in self.command_line.items() if key not in self.axes}
+        for values in itertools.product(*self.axes.values()):
+            place = dict(zip(self.axes, values, strict=True))
+            above_overrides = self.variants.get(str(place.get(VARIANT)), {}) | place | fixed
+            given = dict(self.base)
+            for override in self.overrides:
+                if _holds(override.when, given | above_overrides):
+                    given |= override.set
+            given |= above_overrides
+            if not any(_holds(condition, given) for condition in self.exclude):
+                yield place, RunConfig.resolve(given)
+
+
+def _holds(condition: Condition, given: Mapping[str, Value]) -> bool:
+    values = {**RunConfig.resolve(given).values, **given}
+    return all(values.get(key) in accepted for key, accepted in condition.items())
