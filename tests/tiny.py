@@ -45,7 +45,8 @@ def write_pool(path="pool.csv", phrases=None):
         csv.writer(file).writerows([("class", "concept"), *rows])
     random = np.random.default_rng(1)
     near_own_class = {
-        phrase: np.eye(WIDTH)[list(phrases).index(name)] + random.normal(size=WIDTH) / 2 for name, phrase in rows
+        phrase: np.eye(WIDTH)[list(phrases).index(name)] + random.normal(size=WIDTH) / 2
+        for name, phrase in rows
     }
     cache_phrases(ENCODER, near_own_class)
     return Path(path)

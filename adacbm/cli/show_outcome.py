@@ -77,9 +77,9 @@ def show_tables(results: Results) -> None:
 
 def show_failures(plan: PlanRecord, failures: Mapping[str, str]) -> None:
     by_reason = defaultdict(list)
-    for run_id, cell, seed in plan.runs():
-        if run_id in failures:
-            by_reason[failures[run_id]].append(f"{cell.name} seed={seed}")
+    for member in plan.members():
+        if member.run_id in failures:
+            by_reason[failures[member.run_id]].append(member.name)
     if by_reason:
         complain(f"\n{counted(len(failures), 'run')} failed, and a relaunch tries again:")
     for reason, names in list(by_reason.items())[:MAX_REASONS_SHOWN]:

@@ -15,7 +15,7 @@ MAX_CELLS_LISTED = 500
 
 def show(plan: Plan, is_done: Callable[[str], bool], in_full: bool) -> None:
     record = plan.record(command="")
-    done = {run_id: is_done(run_id) for run_id, _, _ in record.runs()}
+    done = {member.run_id: is_done(member.run_id) for member in record.members()}
     cells = len(done) // len(record.seeds)
     size = f"{counted(cells, 'cell')} × {counted(len(record.seeds), 'seed')} = {counted(len(done), 'run')}"
     say(f"{record.name}: {size}, {len(done) - sum(done.values()):,} to train", style="bold")

@@ -1,7 +1,6 @@
 """`plan.json`: a sweep as it was last launched. Tables and W&B are made from this and the run store."""
 
 import dataclasses
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +20,7 @@ class WandbSettings(Section):
     project: str = setting("adacbm")
     entity: str | None = setting(None, str)
     mode: str = setting("auto", choices=("auto", "online", "offline", "disabled"))
+    log_examples: bool = setting(False)
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ class Cell:
     data: str
     """A key of `PlanRecord.data`."""
     run_ids: list[str]
-    """One for each of the sweep's seeds."""
+    """One for each of the sweep's seeds. Empty while the cell's search goes on."""
+    study: str | None = None
 
     def value_of(self, key: str) -> Value:
         return self.settings.get(key, self.axes.get(key))
@@ -62,6 +63,42 @@ class Cell:
             as_text(value) if key in ("dataset", "variant") else f"{key.rpartition('.')[2]}={as_text(value)}"
             for key, value in shown_axes.items()
         )
+
+
+@dataclass(frozen=True)
+class Member:
+    """A run as one sweep holds it."""
+
+    run_id: str
+    cell: Cell
+    seed: int
+    is_candidate: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.cell.name} seed={self.seed}"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A setting that a search has finished with."""
+
+    number: int
+    state: str
+    """`complete`, `pruned` or `diverged`. Only a complete one is in the run store."""
+    value: float | None
+    epochs: int
+    """That were trained for it: none, if it was answered from the record."""
+    cell: Cell
+    """The searched cell with this candidate's settings, and with its one run, on the first seed."""
+
+
+@dataclass(frozen=True)
+class SearchRecord:
+    parameters: list[str]
+    trials: int
+    """The budget of each study."""
+    candidates: list[Candidate]
 
 
 @dataclass(frozen=True)
@@ -78,15 +115,21 @@ class PlanRecord:
     paths: dict[str, str]
     data: dict[str, DataSummary]
     cells: list[Cell]
+    search: SearchRecord | None = None
 
-    def runs(self) -> Iterator[tuple[str, Cell, int]]:
-        """Each run once, with its cell and seed. Cells that differ in nothing that counts are one."""
-        seen = set()
+    def members(self) -> list[Member]:
+        """Each of the cells' runs once. Cells that differ in nothing that counts are one."""
+        members: dict[str, Member] = {}
         for cell in self.cells:
-            for seed, run_id in zip(self.seeds, cell.run_ids, strict=True):
-                if run_id not in seen:
-                    seen.add(run_id)
-                    yield run_id, cell, seed
+            for seed, run_id in zip(self.seeds, cell.run_ids, strict=False):
+                members.setdefault(run_id, Member(run_id, cell, seed))
+        return list(members.values())
+
+    def candidate_members(self) -> list[Member]:
+        """Each stored candidate of the search once."""
+        complete = [one for one in self.search.candidates if one.state == "complete"] if self.search else []
+        by_run = {one.cell.run_ids[0]: one.cell for one in complete}
+        return [Member(run_id, cell, self.seeds[0], is_candidate=True) for run_id, cell in by_run.items()]
 
     def save(self, store: RunStore) -> None:
         write_json(

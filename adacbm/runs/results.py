@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from adacbm.evaluation.names import METRIC_KEYS, metric_of
 from adacbm.files import write_csv
-from adacbm.runs.plan_record import Cell, PlanRecord
+from adacbm.runs.plan_record import Cell, Member, PlanRecord
 from adacbm.runs.store import RunStore
 
 
@@ -22,7 +22,7 @@ class Results:
     def __init__(self, plan: PlanRecord, store: RunStore) -> None:
         self.plan = plan
         self.folder = store.sweep_folder(plan.name)
-        self.runs = {run_id: _read(store, run_id) for run_id, _, _ in plan.runs()}
+        self.runs = {member.run_id: _read(store, member.run_id) for member in plan.members()}
 
     def count(self, status: str) -> int:
         return sum(run.status == status for run in self.runs.values())
@@ -49,13 +49,17 @@ class Results:
         settings = list(
             dict.fromkeys(key for cell in self.plan.cells for key in (*cell.axes, *cell.settings))
         )
-        rows = [
-            {"run_id": run_id, "status": self.runs[run_id].status, "seed": seed}
-            | {key: cell.value_of(key) for key in settings}
-            | {key: self.runs[run_id].metrics.get(key) for key in METRIC_KEYS}
-            | {"concepts": self.runs[run_id].concepts, "reason": self.runs[run_id].reason}
-            for run_id, cell, seed in self.plan.runs()
-        ]
+        searching = {cell.study: cell for cell in self.plan.cells if not cell.run_ids}.values()
+        unnamed = [Member("", cell, seed) for cell in searching for seed in self.plan.seeds]
+        rows = []
+        for member in self.plan.members() + unnamed:
+            run = self.runs.get(member.run_id, RunResult("pending", {}))
+            rows.append(
+                {"run_id": member.run_id, "status": run.status, "seed": member.seed}
+                | {key: member.cell.value_of(key) for key in settings}
+                | {key: run.metrics.get(key) for key in METRIC_KEYS}
+                | {"concepts": run.concepts, "reason": run.reason}
+            )
         write_csv(self.folder / "results.csv", rows)
 
 

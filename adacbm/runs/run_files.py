@@ -4,6 +4,7 @@ import contextlib
 import math
 import subprocess
 import uuid
+from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import cache
@@ -53,18 +54,25 @@ def save_run(
     with store.saving(run.id) as folder:
         write_json(folder / "config.json", {"format": FORMAT, "run_id": run.id, **config})
         write_csv(folder / "history.csv", finished.history)
-        write_csv(folder / "concepts.csv", list(_concept_rows(concepts)))
+        write_csv(folder / "concepts.csv", list(_concept_rows(concepts, finished)))
         write_csv(folder / "predictions.csv", list(_prediction_rows(materials.data, finished)))
         write(folder / "model.safetensors", checkpoint_bytes(finished.weights, description))
         write_json(folder / "result.json", {"format": FORMAT, "run_id": run.id, **result})
 
 
-def _concept_rows(concepts: ConceptSet) -> Iterator[dict[str, object]]:
-    for concept, utility in zip(concepts.concepts, concepts.utility.tolist(), strict=True):
+def _concept_rows(concepts: ConceptSet, finished: Finished) -> Iterator[dict[str, object]]:
+    figures = {"utility": concepts.utility.tolist(), **finished.by_concept}
+    ranks: Counter[str] = Counter()
+    for row, concept in enumerate(concepts.concepts):
+        ranks[concept.class_name] += 1
         yield {
             "class": concept.class_name,
             "concept": concept.phrase,
-            "utility": round(utility, 4) if math.isfinite(utility) else None,
+            "rank": ranks[concept.class_name],
+            **{
+                name: round(column[row], 4) if math.isfinite(column[row]) else None
+                for name, column in figures.items()
+            },
             "category": concept.category,
             "length": concept.length,
             "attribute": concept.attribute,

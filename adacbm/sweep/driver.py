@@ -48,9 +48,9 @@ def launch(
 
         with Mirror(record, store) as mirror:
             to_train = {run.id for cell in cells for run in cell.runs}
-            for run_id, _, _ in record.runs():
-                if run_id not in to_train:
-                    mirror.send(run_id)
+            for member in record.members():
+                if member.run_id not in to_train:
+                    mirror.send(member)
             recorder = Recorder(record, cells, loader, store, mirror.send)
             try:
                 if cells:
@@ -61,7 +61,7 @@ def launch(
                 with uninterrupted():
                     results = Results(record, store)
                     _write_summary(results)
-            mirrored = mirror.finish()
+            mirrored = mirror.finish(record)
     return Outcome(results, recorder.trained, recorder.failures, time.monotonic() - started, mirrored)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from adacbm.config import TrainSettings
 from adacbm.interrupts import uninterrupted
-from adacbm.runs.plan_record import PlanRecord
+from adacbm.runs.plan_record import Member, PlanRecord
 from adacbm.runs.run_files import save_run
 from adacbm.runs.store import RunStore
 from adacbm.sweep.cells import PlannedCell
@@ -26,10 +26,10 @@ class Recorder:
         cells: list[PlannedCell],
         loader: InputLoader,
         store: RunStore,
-        on_stored: Callable[[str], None],
+        on_stored: Callable[[Member], None],
     ) -> None:
         self._runs = {run.id: (run, cell.materials) for cell in cells for run in cell.runs}
-        self._names = {run_id: f"{cell.name} seed={seed}" for run_id, cell, seed in record.runs()}
+        self._members = {member.run_id: member for member in record.members()}
         self._loader, self._store, self._on_stored = loader, store, on_stored
         self._epochs: Counter[str] = Counter()
         self.trained = 0
@@ -47,12 +47,13 @@ class Recorder:
                 with uninterrupted():
                     save_run(self._store, run, materials, concepts, revision, event)
                     self.trained += 1
-                self._on_stored(run.id)
+                self._on_stored(self._members[run.id])
             case Failed(reason=reason):
                 self._store.save_failure(run.id, reason)
                 self.failures[run.id] = reason
         self._epochs[run.id] += steps
         failed = f", {len(self.failures)} failed" if self.failures else ""
         bar.advance(
-            steps, f"{self.trained} of {len(self._runs)} runs done{failed}; {self._names[run.id]}{latest}"
+            steps,
+            f"{self.trained} of {len(self._runs)} runs done{failed}; {self._members[run.id].name}{latest}",
         )

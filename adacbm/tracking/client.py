@@ -60,7 +60,11 @@ def send_run(plan: PlanRecord, store: RunStore, run_id: str, cell: Cell, seed: i
     first_unsent = run.step  # Above 0 if an earlier sending was cut short.
     for row in store.table(run_id, "history"):
         if (epoch := int(row.pop("epoch"))) >= first_unsent:
-            run.log({"epoch": epoch} | {key: float(value) for key, value in row.items() if value}, step=epoch)
+            run.log(
+                {"epoch": epoch} | {key: float(value) for key, value in row.items() if value},
+                step=epoch,
+                commit=True,
+            )
     run.summary.update({key: value for key, value in result["metrics"].items() if value is not None})
     run.summary.update({"concept_count": result["concepts"], "seconds": result["seconds"]})
     run.log({"concepts": _concept_table(store, run_id)})

@@ -19,7 +19,7 @@ import psutil
 from adacbm.errors import describe
 from adacbm.files import absolute
 from adacbm.interrupts import uninterrupted
-from adacbm.runs.plan_record import PlanRecord
+from adacbm.runs.plan_record import Member, PlanRecord
 from adacbm.runs.store import RunStore
 from adacbm.terminal import progress
 from adacbm.tracking.receipts import Receipt, read_receipt, wandb_folder, wandb_id
@@ -62,12 +62,12 @@ class Mirror:
                     self._worker.__exit__(None, None, None)
             self._scratch.cleanup()
 
-    def send(self, run_id: str) -> None:
+    def send(self, member: Member) -> None:
         """Returns at once."""
         if not self._is_off:
-            self._sending.append(self._sender.submit(self._send_now, run_id))
+            self._sending.append(self._sender.submit(self._send_now, member.run_id))
 
-    def finish(self) -> MirrorReport:
+    def finish(self, plan: PlanRecord) -> MirrorReport:
         waiting = [future for future in self._sending if not future.done()]
         with progress("Sending to W&B", len(waiting)) as bar:
             for future in waiting:

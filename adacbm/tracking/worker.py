@@ -15,7 +15,7 @@ def serve(out: Path, sweep: str) -> None:
     store = RunStore(out)
     try:
         plan = PlanRecord.load(store, sweep)
-        runs = {run_id: (cell, seed) for run_id, cell, seed in plan.runs()}
+        runs = {member.run_id: (member.cell, member.seed) for member in plan.members()}
         mode = choose_mode(plan.wandb.mode)
         for run_id in map(str.strip, sys.stdin):
             receipt = send_run(plan, store, run_id, *runs[run_id], mode)

@@ -42,6 +42,8 @@ class Finished:
     logits: dict[str, NDArray[Any]]
     """By split, for validation and test."""
     weights: dict[str, NDArray[Any]]
+    by_concept: dict[str, list[float]]
+    """Columns of `concepts.csv`."""
     seconds: float
     device: str
     threads: int

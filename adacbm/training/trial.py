@@ -9,6 +9,7 @@ import torch
 
 from adacbm.config import RunSettings, TrainSettings
 from adacbm.errors import describe
+from adacbm.evaluation.concept_statistics import concept_statistics
 from adacbm.evaluation.metrics import score
 from adacbm.registry import MODELS
 from adacbm.training.events import Event, Failed, Finished, Inputs, Progress, Run
@@ -65,6 +66,7 @@ def _train_one(
         },
         logits={split: values for split, values in logits.items() if split != "train"},
         weights={name: tensor.cpu().numpy() for name, tensor in model.state_dict().items()},
+        by_concept=concept_statistics(model, *splits["train"]),
         seconds=time.perf_counter() - started,
         device=torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
         threads=torch.get_num_threads(),

@@ -1,0 +1,52 @@
+"""The command as a process of its own, and every process that it starts."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import time
+import uuid
+
+import psutil
+
+
+class Launch:
+    def __init__(self, *arguments, under=(), **environment):
+        self._mark = uuid.uuid4().hex
+        self.process = subprocess.Popen(
+            [*under, sys.executable, *map(str, arguments)],
+            env=os.environ | environment | {"TEST_LAUNCH": self._mark, "SPT_NOENV": "1"},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes():
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        self.process.communicate()
+
+    def finish(self, timeout=600):
+        self.out, self.err = self.process.communicate(timeout=timeout)
+        return self.process.returncode
+
+    def processes(self):
+        """Orphans too: they are known by the environment that they inherit."""
+        every = psutil.process_iter(["environ"])
+        return [
+            process for process in every if (process.info["environ"] or {}).get("TEST_LAUNCH") == self._mark
+        ]
+
+
+def wait_until(condition, timeout=300):
+    deadline = time.monotonic() + timeout
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.1)
+    return found

@@ -1,0 +1,98 @@
+"""Each of these starts a real Ray, in a process of its own."""
+
+import os
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from adacbm.errors import InputError
+from adacbm.files import read_csv
+from adacbm.sweep.executors.shares import gpu_share
+from adacbm.sweep.spec import Resources
+from tests.processes import Launch, wait_until
+
+CHECKOUT = Path(__file__).parents[2]
+QUICK_THEN_ENDLESS = "grid: {train.epochs: [2, 1000000]}\nwandb: {mode: offline}"
+
+
+def statuses(out="outputs"):
+    return [row["status"] for row in read_csv(Path(out) / "sweeps/tiny/results.csv")]
+
+
+def finished_runs():
+    return list(Path("outputs/runs").glob("[!.]*/result.json"))
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_the_main_job_runs_with_nothing_at_hand_and_connects_to_loopback_alone(workspace):
+    home = workspace.parent / "home"
+    home.mkdir()
+    strace = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,bind,sendto", "-o", "calls.txt"]
+    command = [CHECKOUT / "launch/sweep.py", CHECKOUT / "sweeps/ablation_position.yaml", "train.epochs=2"]
+    with Launch(
+        *command, "--name", "main", under=strace, HOME=str(home), WANDB_BASE_URL="https://api.wandb.ai"
+    ) as launch:
+        assert launch.finish() == 0, launch.err
+        assert launch.processes() == []
+    addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', Path("calls.txt").read_text()))
+    assert "127.0.0.1" in addresses
+    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert list(home.iterdir()) == []
+
+    assert "Trained 15 runs" in launch.out
+    assert "phantom is synthetic" in launch.out
+    assert re.findall(r"Left out (\w+)", launch.out) == ["bccd", "ham10000", "eyepacs"]
+    assert re.search(r"phantom( +\d+\.\d ± \d+\.\d){3} +25\.0", launch.out)
+    assert [
+        line for line in launch.err.splitlines() if not line.startswith(("Training: ", "Sending to W&B: "))
+    ] == []
+    assert len(list(Path("outputs/wandb").glob("offline-run-*"))) == 15
+
+
+def test_ray_gives_the_results_of_the_local_executor_and_outlives_a_failed_run(adacbm, tiny_sweep):
+    sweep = tiny_sweep("grid: {train.lr: [1e12, 0.01, 0.02], concepts.selection: [utility, random]}")
+    with Launch("-m", "adacbm", "sweep", sweep) as launch:
+        assert launch.finish() == 1
+    assert statuses() == ["failed"] * 4 + ["done"] * 8
+    adacbm("sweep", sweep, "--executor", "local", "--out", "local")
+    assert (
+        Path("outputs/sweeps/tiny/results.csv").read_text()
+        == Path("local/sweeps/tiny/results.csv").read_text()
+    )
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs process groups")
+def test_ctrl_c_keeps_the_finished_runs_and_leaves_no_process(adacbm, tiny_sweep):
+    with Launch("-m", "adacbm", "sweep", tiny_sweep(QUICK_THEN_ENDLESS)) as launch:
+        wait_until(lambda: len(finished_runs()) == 2)
+        assert len(launch.processes()) > 3
+        os.killpg(launch.process.pid, signal.SIGINT)
+        assert launch.finish() == 130
+        assert launch.processes() == []
+    assert "the same command resumes" in launch.err
+    assert "Traceback" not in launch.err
+    assert statuses() == ["done", "done", "pending", "pending"]
+    assert "4 runs, 2 to train" in adacbm("sweep", "tiny.yaml", "--dry-run").out
+
+
+@pytest.mark.parametrize(
+    ("gpu", "gpus", "at_once", "share"),
+    [
+        ("auto", 0, 8, 0),
+        ("auto", 4, 3, 1),
+        ("auto", 2, 3, 0.5),
+        ("auto", 1, 3, 0.33),
+        ("auto", 1, 64, 0.25),
+        (0, 2, 8, 0),
+    ],
+)
+def test_trials_spread_over_the_cards_before_they_share_one(gpu, gpus, at_once, share):
+    assert gpu_share(Resources(gpu=gpu), gpus, at_once) == share
+
+
+def test_a_gpu_that_is_not_there_is_refused():
+    with pytest.raises(InputError, match=r"resources\.gpu: is 0\.5, but there is no GPU"):
+        gpu_share(Resources(gpu=0.5), gpus=0, at_once=1)
