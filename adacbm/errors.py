@@ -8,6 +8,10 @@ class InputError(Exception):
     """Names the file or key, the cause and the fix."""
 
 
+class Damaged(InputError):
+    """One of our own files is not as we wrote it."""
+
+
 class Absent(InputError):
     """A dataset, pool or encoder is not on this machine, which a sweep's `optional` may excuse."""
 

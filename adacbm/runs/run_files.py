@@ -10,13 +10,17 @@ from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 import adacbm
 from adacbm.concepts.candidates import ConceptSet
 from adacbm.data.splits import SplitDataset
 from adacbm.encoders.sources import PREPROCESSING_VERSION
+from adacbm.evaluation.by_class import class_figures, confusion_matrix
 from adacbm.files import write, write_csv, write_json
 from adacbm.models.checkpoint import ModelDescription, checkpoint_bytes
 from adacbm.runs.identity import Materials, method_settings, signature
+from adacbm.runs.seals import seal
 from adacbm.runs.store import FORMAT, RunStore
 from adacbm.training.events import Finished, Run
 
@@ -40,6 +44,7 @@ def save_run(
     result = {
         "attempt": uuid.uuid4().hex[:12],
         "metrics": finished.metrics,
+        **_by_class(materials.data, finished),
         "concepts": len(concepts.concepts),
         "concepts_author": materials.pool.author,
         "seconds": round(finished.seconds, 3),
@@ -57,7 +62,21 @@ def save_run(
         write_csv(folder / "concepts.csv", list(_concept_rows(concepts, finished)))
         write_csv(folder / "predictions.csv", list(_prediction_rows(materials.data, finished)))
         write(folder / "model.safetensors", checkpoint_bytes(finished.weights, description))
+        result["files"] = {path.name: seal(path) for path in sorted(folder.iterdir())}
         write_json(folder / "result.json", {"format": FORMAT, "run_id": run.id, **result})
+
+
+def _by_class(data: SplitDataset, finished: Finished) -> dict[str, object]:
+    classes = data.dataset.classes
+    confusion = {
+        split: confusion_matrix(logits, np.array([classes.index(one.label) for one in data.parts[split]]))
+        for split, logits in finished.logits.items()
+    }
+    by_class = {
+        split: {name: class_figures(matrix, label) for label, name in enumerate(classes)}
+        for split, matrix in confusion.items()
+    }
+    return {"classes": classes, "by_class": by_class, "confusion": confusion}
 
 
 def _concept_rows(concepts: ConceptSet, finished: Finished) -> Iterator[dict[str, object]]:

@@ -1,12 +1,14 @@
 """The run store: `runs/<id>/` for each finished run, and `failures/<id>.json` for each that failed."""
 
+import contextlib
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from adacbm.errors import Damaged
 from adacbm.files import read_csv, read_record, scratch_name, write_json
+from adacbm.runs.seals import is_intact
 
 FORMAT = 1
 
@@ -22,10 +24,20 @@ class RunStore:
         return self.out / "sweeps" / name
 
     def is_done(self, run_id: str) -> bool:
-        return (self.folder(run_id) / "result.json").is_file()
+        return self.result(run_id) is not None
+
+    def is_damaged(self, run_id: str) -> bool:
+        return self.folder(run_id).exists() and not self.is_done(run_id)
 
     def result(self, run_id: str) -> dict[str, Any] | None:
-        return read_record(self.folder(run_id) / "result.json", FORMAT) if self.is_done(run_id) else None
+        """`None` for a run that is not there, or not whole."""
+        folder = self.folder(run_id)
+        try:
+            result = read_record(folder / "result.json", FORMAT)
+        except (FileNotFoundError, NotADirectoryError, Damaged):
+            return None
+        is_whole = all(is_intact(folder / name, sealed) for name, sealed in result.get("files", {}).items())
+        return result if is_whole else None
 
     def table(self, run_id: str, name: str) -> list[dict[str, str]]:
         """`history`, `concepts` or `predictions`."""
@@ -33,13 +45,15 @@ class RunStore:
 
     def failure(self, run_id: str) -> str | None:
         """Why the last attempt failed."""
-        path = self._failure_file(run_id)
-        return str(read_record(path, FORMAT)["reason"]) if path.is_file() else None
+        try:
+            return str(read_record(self._failure_file(run_id), FORMAT)["reason"])
+        except (FileNotFoundError, NotADirectoryError, Damaged):
+            return None
 
     def save_failure(self, run_id: str, reason: str) -> None:
         write_json(self._failure_file(run_id), {"format": FORMAT, "reason": reason})
 
-    @contextmanager
+    @contextlib.contextmanager
     def saving(self, run_id: str) -> Iterator[Path]:
         """Yields a folder to fill, and renames it at the end: a run is there whole, or not at all."""
         final = self.folder(run_id)
@@ -47,9 +61,13 @@ class RunStore:
         try:
             draft.mkdir(parents=True)
             yield draft
-            if final.exists():
+            with contextlib.suppress(FileNotFoundError):
                 final.rename(replaced)
-            draft.rename(final)
+            try:
+                draft.rename(final)
+            except OSError:
+                if not final.exists():  # Or else another launch has just stored the same run.
+                    raise
             self._failure_file(run_id).unlink(missing_ok=True)
         finally:
             if replaced.exists() and not final.exists():

@@ -1,0 +1,26 @@
+"""What a run's files were when it finished, so that damage is noticed without reading them all each time."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+
+def seal(path: Path) -> dict[str, Any]:
+    status = path.stat()
+    return {"bytes": status.st_size, "sha256": _sha256(path), "mtime_ns": status.st_mtime_ns}
+
+
+def is_intact(path: Path, sealed: Mapping[str, Any]) -> bool:
+    """Only a file that was written or copied since is read."""
+    try:
+        status = path.stat()
+        untouched = status.st_mtime_ns == sealed["mtime_ns"]
+        return status.st_size == sealed["bytes"] and (untouched or _sha256(path) == sealed["sha256"])
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
