@@ -33,6 +33,10 @@ class MirrorReport:
     problem: str | None = None
     """After the first, nothing more is sent: a relaunch sends the rest."""
 
+    @property
+    def has_offline_runs(self) -> bool:
+        return any(receipt.mode == "offline" for receipt in self.receipts)
+
 
 class Mirror:
     def __init__(self, plan: PlanRecord, store: RunStore) -> None:
@@ -61,6 +65,12 @@ class Mirror:
                 with contextlib.suppress(OSError):
                     self._worker.__exit__(None, None, None)
             self._scratch.cleanup()
+
+    def epoch(self, member: Member, attempt: str, row: dict[str, float]) -> None:
+        """Returns at once."""
+
+    def abandon(self, member: Member, attempt: str, why: str) -> None:
+        """Returns at once."""
 
     def send(self, member: Member) -> None:
         """Returns at once."""
