@@ -11,7 +11,10 @@ from adacbm.data.dataset import Example, Images
 from adacbm.encoders.cache import Vector
 from adacbm.encoders.loading import load_encoder, revision_of
 from adacbm.encoders.sources import EncoderSource
-from adacbm.errors import InputError
+from adacbm.errors import InputError, describe
+
+MAX_DECODERS = 8
+"""Each holds one photo at full size: 25 megapixels cost it up to 500 MB."""
 
 Item = TypeVar("Item")
 
@@ -23,30 +26,33 @@ class BatchEncoder:
         self._on_gpu = self._device.type == "cuda"
         self._batch_size = 256 if self._on_gpu else 8
         self._encoder = load_encoder(source)
-        self._encoder.model.to(self._device)
+        try:
+            self._encoder.model.to(self._device)
+        except torch.OutOfMemoryError as error:
+            raise self._out_of_memory() from error
         self.revision = revision_of(self._encoder, source)
 
-    def images(self, examples: Sequence[Example], images: Images) -> Iterator[Vector | Exception]:
+    def images(self, examples: Sequence[Example], images: Images) -> Iterator[Vector | str]:
         """For each example in turn, its embedding, or why its file could not be read."""
 
-        def decode(example: Example) -> torch.Tensor | Exception:
+        def decode(example: Example) -> torch.Tensor | str:
             try:
                 return self._encoder.preprocess(images.open(example))
             except Exception as error:  # Image decoders raise nearly anything on a damaged file.
-                return error.with_traceback(None)
+                return str(error) or describe(error)  # The error itself may hold on to the pixels.
 
         def embed(pixels: Sequence[torch.Tensor]) -> torch.Tensor:
             return self._encoder.embed_pixels(torch.stack(list(pixels)).to(self._device))
 
         batches = self._batches(examples)
-        decoders = ThreadPoolExecutor(torch.get_num_threads())
+        decoders = ThreadPoolExecutor(min(torch.get_num_threads(), MAX_DECODERS))
         try:
             # The next batch is decoded while this one is encoded.
             upcoming = decoders.map(decode, batches[0])
             for following in [*batches[1:], []]:
                 decoded, upcoming = list(upcoming), decoders.map(decode, following)
                 vectors = self._run(embed, [item for item in decoded if isinstance(item, torch.Tensor)])
-                yield from (item if isinstance(item, Exception) else next(vectors) for item in decoded)
+                yield from (item if isinstance(item, str) else next(vectors) for item in decoded)
         finally:
             decoders.shutdown(cancel_futures=True)
 
@@ -58,9 +64,7 @@ class BatchEncoder:
         return self._run(embed, phrases)
 
     def truncates(self, phrase: str) -> bool:
-        """Whether its last word lies beyond the context, and so makes no difference to the tokens."""
-        as_written, with_other_ending = self._encoder.tokenize([phrase, f"{phrase[:-1]} x y"])["input_ids"]
-        return torch.equal(as_written, with_other_ending)
+        return self._encoder.truncates(phrase)
 
     def close(self) -> None:
         """Leaves the GPU's memory to the trials."""
@@ -80,12 +84,20 @@ class BatchEncoder:
                     vectors = embed(batch).to("cpu", torch.float16).numpy()
             except torch.OutOfMemoryError as error:
                 if len(batch) == 1:
-                    fix = "Free the GPU, or hide it with CUDA_VISIBLE_DEVICES=''."
-                    raise InputError(f"encoder: '{self._source.name}' ran out of memory. {fix}") from error
+                    raise self._out_of_memory() from error
                 self._batch_size = len(batch) // 2
                 continue
+            except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
+                fix = "Name a CLIP-style model that takes images of one size, with its own processor."
+                raise InputError(
+                    f"encoder: '{self._source.name}' failed ({describe(error)}). {fix}"
+                ) from error
             if not np.isfinite(vectors).all():
                 fix = "Check its weights, or choose another."
                 raise InputError(f"encoder: '{self._source.name}' gave embeddings that are not finite. {fix}")
             yield from vectors
             done += len(batch)
+
+    def _out_of_memory(self) -> InputError:
+        fix = "Free the GPU, or hide it with CUDA_VISIBLE_DEVICES=''."
+        return InputError(f"encoder: '{self._source.name}' ran out of memory. {fix}")

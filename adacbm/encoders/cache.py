@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adacbm.encoders.sources import PREPROCESSING_VERSION, EncoderSource
-from adacbm.files import NPZ_ERRORS, cache_folder, digest, file_name, write
+from adacbm.errors import InputError
+from adacbm.files import cache_folder, digest, file_name, shown, write
 
 FORMAT = 1
 SECONDS_BETWEEN_SHARDS = 20
@@ -44,11 +45,13 @@ class EmbeddingCache:
 
     def read(self, keys: Collection[str]) -> dict[str, Vector]:
         """Those of the keys that are there. A damaged shard counts as absent."""
-        missing, found = set(keys), {}
+        missing = set(keys)
+        found: dict[str, Vector] = {}
         for path in (path for folder in self._searched for path in sorted(folder.glob("*.npz"))):
             if not missing:
                 break
-            with contextlib.suppress(*NPZ_ERRORS), path.open("rb") as file, np.load(file) as shard:
+            # zipfile and numpy raise nearly anything on a damaged file.
+            with contextlib.suppress(Exception), path.open("rb") as file, np.load(file) as shard:
                 rows = {
                     key: row for row, key in enumerate(shard["keys"].astype(str).tolist()) if key in missing
                 }
@@ -62,6 +65,8 @@ class EmbeddingCache:
     @contextlib.contextmanager
     def adding(self, revision: str) -> Iterator[Callable[[str, Vector], None]]:
         """Yields `add(key, vector)`. What was added is saved as it goes, and whatever ends the block."""
+        with self._explaining_write_errors():
+            self._folder.mkdir(parents=True, exist_ok=True)
         self.revisions.add(revision)
         unsaved: dict[str, Vector] = {}
         saved_at = time.monotonic()
@@ -69,7 +74,9 @@ class EmbeddingCache:
         def save() -> None:
             nonlocal saved_at
             if unsaved:
-                write_shard(self._folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.npz", unsaved, revision)
+                shard = self._folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.npz"
+                with self._explaining_write_errors():
+                    write_shard(shard, unsaved, revision)
             unsaved.clear()
             saved_at = time.monotonic()
 
@@ -82,3 +89,11 @@ class EmbeddingCache:
             yield add
         finally:
             save()
+
+    @contextlib.contextmanager
+    def _explaining_write_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            problem = f"can't be written ({error.strerror}). Set ADACBM_CACHE to a folder with room."
+            raise InputError(f"{shown(self._folder)}: {problem}") from error

@@ -42,12 +42,12 @@ class Embedder:
 
         say(f"Encoding {counted(len(missing), 'image')} of {dataset.name} with {self._source.name}.")
         encoder = self._encoder()
-        faults: dict[str, Exception] = {}
+        faults: dict[str, str] = {}
         with progress("Encoding images", len(missing)) as bar, self._cache.adding(encoder.revision) as add:
             for key, vector in zip(
                 missing, encoder.images([*missing.values()], dataset.content), strict=True
             ):
-                if isinstance(vector, Exception):
+                if isinstance(vector, str):
                     faults[key] = vector
                 else:
                     vectors[key] = vector

@@ -1,5 +1,6 @@
 """Encoders that open_clip loads: by architecture and tag, from the hub, or from a folder."""
 
+import difflib
 import logging
 from collections.abc import Sequence
 
@@ -8,7 +9,7 @@ import torch
 from PIL.Image import Image
 
 from adacbm.encoders.sources import EncoderSource
-from adacbm.errors import InputError, suggest
+from adacbm.errors import InputError
 
 
 class OpenClipEncoder:
@@ -34,6 +35,13 @@ class OpenClipEncoder:
     def tokenize(self, phrases: Sequence[str]) -> dict[str, torch.Tensor]:
         return {"input_ids": self._tokenizer(list(phrases))}
 
+    def truncates(self, phrase: str) -> bool:
+        # Its tokenizers share no way to count, so see whether one more position is filled or is padding.
+        context = self._tokenizer.context_length
+        padding = self._tokenizer([""])[0].mode().values
+        kept, with_room = (self._tokenizer([phrase], length) for length in (context, context + 1))
+        return bool((with_room != padding).sum() > (kept != padding).sum())
+
     def embed_pixels(self, pixels: torch.Tensor) -> torch.Tensor:
         embeddings: torch.Tensor = self._embed_pixels(pixels, normalize=False)
         return embeddings
@@ -45,9 +53,11 @@ class OpenClipEncoder:
 
 def _repository_of(source: EncoderSource, architecture: str, tag: str) -> str | None:
     """Also refuses a pair that open_clip does not have, or would load wrongly."""
-    pairs = [f"open_clip:{name}/{weights}" for name, weights in open_clip.list_pretrained()]
-    if source.identity not in pairs:
-        raise InputError(f"encoder: open_clip has no '{source.location}'. {suggest(source.identity, pairs)}")
+    pairs = [f"{name}/{weights}" for name, weights in open_clip.list_pretrained()]
+    if source.location not in pairs:
+        nearest = difflib.get_close_matches(source.location[:100], pairs, n=1)
+        advice = f"Did you mean 'open_clip:{nearest[0]}'?" if nearest else "See open_clip.list_pretrained()."
+        raise InputError(f"encoder: open_clip has no '{source.location}'. {advice}")
     weights = open_clip.get_pretrained_cfg(architecture, tag)
     if weights.get("quick_gelu") and not open_clip.get_model_config(architecture).get("quick_gelu"):
         raise InputError(

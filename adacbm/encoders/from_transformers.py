@@ -1,6 +1,9 @@
 """Encoders that transformers loads: CLIP, SigLIP and their like."""
 
+import os
+import warnings
 from collections.abc import Sequence
+from pathlib import Path
 
 import torch
 import transformers
@@ -13,9 +16,12 @@ from adacbm.errors import InputError, some_of
 
 class TransformersEncoder:
     def __init__(self, source: EncoderSource) -> None:
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        enable_progress_bars()  # The line above also hid those of downloads.
+        if not source.is_folder and Path(source.location).is_dir():
+            raise InputError(
+                f"encoder: '{source.name}' is on the hub, but transformers would load the folder "
+                f"{source.location} in its place. Rename that folder, or set `encoder` to it."
+            )
+        _quieten_transformers()
         model, loading = transformers.AutoModel.from_pretrained(
             source.location, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
         )
@@ -50,6 +56,9 @@ class TransformersEncoder:
         )
         return dict(tokens)
 
+    def truncates(self, phrase: str) -> bool:
+        return bool(len(self._processor.tokenizer(phrase)["input_ids"]) > self._context_length)
+
     def embed_pixels(self, pixels: torch.Tensor) -> torch.Tensor:
         embeddings: torch.Tensor = self._embed_pixels(pixel_values=pixels).pooler_output
         return embeddings
@@ -57,3 +66,12 @@ class TransformersEncoder:
     def embed_tokens(self, tokens: dict[str, torch.Tensor]) -> torch.Tensor:
         embeddings: torch.Tensor = self._embed_tokens(**tokens).pooler_output
         return embeddings
+
+
+def _quieten_transformers() -> None:
+    transformers.logging.set_verbosity_error()
+    with warnings.catch_warnings(action="ignore"):  # One of the two warns if the user has set the bars.
+        transformers.logging.disable_progress_bar()
+        enable_progress_bars()  # The line above also hid those of downloads.
+    # Given .bin weights, as PLIP's are, it would ask a web service to convert them and download both.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")

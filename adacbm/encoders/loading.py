@@ -1,16 +1,14 @@
 """Loading an encoder's weights. The network is asked only for what this machine lacks."""
 
-import contextlib
 import pkgutil
-from collections.abc import Iterator
-from pathlib import Path
+import textwrap
 
-from huggingface_hub import constants as hub
-from huggingface_hub.file_download import repo_folder_name
+import torch
 
+from adacbm.encoders import hub
 from adacbm.encoders.protocol import Encoder
 from adacbm.encoders.sources import EncoderSource
-from adacbm.errors import Absent, InputError, describe
+from adacbm.errors import Absent, InputError
 from adacbm.terminal import say
 
 _FAMILIES = {
@@ -20,47 +18,62 @@ _FAMILIES = {
 
 
 def load_encoder(source: EncoderSource) -> Encoder:
-    family = pkgutil.resolve_name(_FAMILIES[source.family])
-    encoder: Encoder
-    try:
-        try:
-            with _offline():
-                encoder = family(source)
-        except (OSError, RuntimeError, ValueError):
-            if source.is_folder or hub.HF_HUB_OFFLINE:
-                raise
-            say(f"Downloading {source.location} from huggingface.co.")
-            encoder = family(source)
-    except InputError:
-        raise
-    except Exception as error:  # The hub, both libraries and their file readers each have their own.
-        if source.is_folder:
-            problem = f"can't be loaded ({describe(error)}). Copy the whole model there again."
-            raise InputError(f"{source.name}: {problem}") from error
-        raise Absent(
-            source.name,
-            f"its weights, {source.location}, are not on this machine and could not be downloaded "
-            f"({describe(error)}). Download them from huggingface.co elsewhere, then copy that machine's "
-            "HF_HOME here or set `encoder` to the model's folder.",
-        ) from error
-    encoder.model.eval()
-    return encoder
+    hub.silence()
+    with hub.offline():
+        attempt = _try_to_load(source)
+    if not isinstance(attempt, Exception):
+        return attempt
+
+    # A folder too may need the hub: BiomedCLIP's names the repository of its text tower's config.
+    lacks_a_download = hub.is_for_lack_of_a_download(attempt)
+    if source.is_folder and not lacks_a_download:
+        problem = f"can't be loaded ({_cause(attempt)}). Copy the whole model there again."
+        raise InputError(f"{source.name}: {problem}") from attempt
+    if obstacle := hub.why_unreachable():
+        raise _absent(source, obstacle if lacks_a_download else f"{_cause(attempt)}; {obstacle}") from attempt
+
+    say(f"Downloading what {source.name} needs from the Hugging Face hub.")
+    attempt = _try_to_load(source)
+    if isinstance(attempt, Exception):
+        raise _absent(source, _cause(attempt)) from attempt
+    return attempt
 
 
 def revision_of(encoder: Encoder, source: EncoderSource) -> str:
     """The hub's commit, or else what identifies the source."""
-    if encoder.repository is None:
-        return source.identity
-    folder = Path(hub.HF_HUB_CACHE) / repo_folder_name(repo_id=encoder.repository, repo_type="model")
-    reference = folder / "refs" / "main"
-    return reference.read_text().strip() if reference.is_file() else source.identity
+    return (encoder.repository and hub.cached_commit(encoder.repository)) or source.identity
 
 
-@contextlib.contextmanager
-def _offline() -> Iterator[None]:
-    # Both libraries go through huggingface_hub, and open_clip has no `local_files_only`.
-    before, hub.HF_HUB_OFFLINE = hub.HF_HUB_OFFLINE, True
+def _try_to_load(source: EncoderSource) -> Encoder | Exception:
+    family = pkgutil.resolve_name(_FAMILIES[source.family])
     try:
-        yield
-    finally:
-        hub.HF_HUB_OFFLINE = before
+        encoder: Encoder = family(source)
+        # Where a tokenizer's files are missing, transformers makes an empty one and says nothing.
+        if torch.equal(*encoder.tokenize(["a b", "c d"])["input_ids"]):
+            raise FileNotFoundError("its tokenizer has no vocabulary")
+    except InputError:
+        raise
+    except Exception as error:  # The hub, both libraries and their file readers each have their own.
+        return error
+    encoder.model.eval()
+    return encoder
+
+
+def _absent(source: EncoderSource, cause: str) -> Absent:
+    if source.is_folder:
+        return Absent(
+            source.name,
+            f"its config names a repository on the hub, which could not be downloaded ({cause}). "
+            "Use the folder once on a machine with a network, then copy that machine's HF_HOME here.",
+        )
+    return Absent(
+        source.name,
+        f"its weights, {source.location}, are not on this machine and could not be downloaded ({cause}). "
+        "Download them from huggingface.co elsewhere, then copy that machine's HF_HOME here or set "
+        "`encoder` to the model's folder.",
+    )
+
+
+def _cause(error: Exception) -> str:
+    """More than the first line, as torch names the missing weights on the second."""
+    return textwrap.shorten(f"{type(error).__name__}: {error}", 300, placeholder="…")

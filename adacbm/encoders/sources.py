@@ -1,5 +1,6 @@
 """Where an encoder's weights come from. Naming one loads nothing."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,7 @@ SHORT_NAMES = {
     "plip": "hf:vinid/plip",
 }
 _FAMILIES = ("hf", "open_clip")
+_LOCATION = re.compile(r"(hf-hub:)?\w[\w.-]*/\w[\w.-]*")
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,9 @@ def find_encoder(name: str) -> EncoderSource:
         return _in_folder(name)
     resolved = SHORT_NAMES.get(name, name)
     family, _, location = resolved.partition(":")
-    owner, _, model = location.partition("/")
-    if not (owner and model):
-        raise InputError(f"encoder: '{name}' is incomplete. Write hf:OWNER/REPO or open_clip:ARCH/TAG.")
+    if not _LOCATION.fullmatch(location):
+        forms = "hf:OWNER/REPO, open_clip:ARCH/TAG, open_clip:hf-hub:OWNER/REPO, or a folder's path alone"
+        raise InputError(f"encoder: '{name}' is no model's name. Write {forms}.")
     return EncoderSource(name, family, location, resolved)
 
 

@@ -1,0 +1,64 @@
+import shutil
+
+import pytest
+from huggingface_hub import constants as hub
+
+from adacbm.encoders.batches import BatchEncoder
+from tests.encoders.tiny_models import SAVERS
+
+
+@pytest.fixture(autouse=True)
+def no_hub(request, workspace, monkeypatch):
+    if "siglip" not in request.fixturenames:
+        monkeypatch.setattr(hub, "HF_HUB_OFFLINE", True)
+        monkeypatch.setattr(hub, "HF_HUB_CACHE", str(workspace.parent / "hub"))
+
+
+@pytest.fixture(autouse=True)
+def no_gpu(request, monkeypatch):
+    """Tolerances and batch sizes here are the CPU's, unless a test asks for `gpu`."""
+    if "gpu" not in request.fixturenames:
+        monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+
+
+@pytest.fixture
+def gpu():
+    import torch
+
+    if not torch.cuda.is_available():
+        pytest.skip("needs a CUDA GPU")
+
+
+@pytest.fixture(scope="session")
+def saved_models(tmp_path_factory):
+    return {family: save(tmp_path_factory.mktemp(family)) for family, save in SAVERS.items()}
+
+
+@pytest.fixture(params=SAVERS)
+def family(request):
+    return request.param
+
+
+@pytest.fixture
+def model_folder(family, saved_models, workspace):
+    """A copy, which a test may damage."""
+    return shutil.copytree(saved_models[family], workspace / "model")
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """The ids of the images that reach an encoder, and the phrases."""
+    seen = []
+    images, phrases = BatchEncoder.images, BatchEncoder.phrases
+
+    def record_images(self, examples, content):
+        seen.extend(example.id for example in examples)
+        return images(self, examples, content)
+
+    def record_phrases(self, texts):
+        seen.extend(texts)
+        return phrases(self, texts)
+
+    monkeypatch.setattr(BatchEncoder, "images", record_images)
+    monkeypatch.setattr(BatchEncoder, "phrases", record_phrases)
+    return seen
