@@ -1,0 +1,120 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from adacbm.concepts.pools import open_pool
+from adacbm.data.bccd import BCCD
+from adacbm.data.dataset import Dataset, Embeddings, Example
+from adacbm.errors import Absent, InputError
+
+pytestmark = pytest.mark.usefixtures("workspace")
+
+
+def dataset_of(*classes, builtin=None):
+    return Dataset("mine", [Example(name, name, name) for name in classes], Embeddings("", {}), builtin)
+
+
+PETS = dataset_of("cat", "dog")
+BLOOD = dataset_of(*BCCD.classes, builtin=BCCD)
+
+
+def opened(content, dataset=PETS, name="pool.json", **options):
+    Path(name).write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
+    return open_pool(name, dataset, **options)
+
+
+def pairs(pool):
+    return [(concept.class_name, concept.phrase) for concept in pool.concepts]
+
+
+def test_the_papers_pool_is_cleaned_to_the_authors_408_phrases(shared):
+    pool = open_pool(str(shared / "data/gpt_concepts/BCCD.json"), BLOOD)
+    with np.load(shared / "golden/selection.npz") as golden:
+        classes = map(BCCD.class_called, golden["phrase_class"].tolist())
+        assert pairs(pool) == sorted(zip(classes, golden["phrases"].tolist(), strict=True))
+    assert len(pool.concepts) == 408
+
+
+def test_phrases_are_trimmed_and_repeat_only_across_classes():
+    pool = opened(
+        {"cat": [" soft \t fur ", "soft fur", "", " "], "dog": ["soft fur", "Wet nose", "wet NOSE"]}
+    )
+    assert pairs(pool) == [("cat", "soft fur"), ("dog", "Wet nose"), ("dog", "soft fur")]
+
+
+@pytest.mark.parametrize(
+    ("name", "phrase", "is_kept"),
+    [
+        ("cat", "like a CAT.", False),
+        ("cat", "two cats", False),
+        ("cat", "a cat's paw", False),
+        ("cat", "cat-like", False),
+        ("cat", "no dog at all", False),
+        ("cat", "scattered category", True),
+        ("basal_cell", "Basal  cells", False),
+        ("basal_cell", "basal layer", True),
+        ("nevus", "many nevi", False),
+        ("keratosis", "flat keratoses", False),
+        ("retinopathy", "retinopathies", False),
+        ("lesions", "one lesion", False),
+        ("ER+", "is er+ here", False),
+        ("ER+", "err", True),
+        ("A", "a round rim", True),
+    ],
+)
+def test_a_phrase_that_names_any_class_is_dropped(name, phrase, is_kept):
+    content, dataset = {name: [phrase, "plain"], "dog": ["plain"]}, dataset_of(name, "dog")
+    assert len(opened(content, dataset).concepts) == 2 + is_kept
+    assert len(opened(content, dataset, drop_class_names=False).concepts) == 3
+
+
+def test_order_format_and_the_spelling_of_classes_change_nothing():
+    plain = opened({"cat": ["purrs", "climbs"], "dog": ["barks"]})
+    table = opened("Concept,Class\nbarks,DOG\nclimbs,Cat\npurrs,cat\n", name="pool.csv")
+    twice = opened('{"cat": ["climbs"], "dog": ["barks"], "cat": ["purrs"]}')
+    assert plain.fingerprint == table.fingerprint == twice.fingerprint
+    assert plain.fingerprint != opened({"cat": ["purrs"], "dog": ["barks", "climbs"]}).fingerprint
+
+
+def test_a_table_keeps_its_other_columns_and_obeys_keep():
+    rows = "class,concept,category,keep\ncat,purrs,sound,yes\ncat,swims,habit,No\ndog,barks,sound,\n"
+    kept = [(concept.phrase, concept.category) for concept in opened(rows, name="pool.csv").concepts]
+    assert kept == [("purrs", "sound"), ("barks", "sound")]
+
+
+def test_a_class_that_the_dataset_lacks_is_noted():
+    pool = opened({"cat": ["purrs"], "dog": ["barks"], "owl": ["hoots"]})
+    assert len(pool.concepts) == 2
+    assert "no class 'owl'" in pool.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("pool.json", {"cat": ["purrs"], "hound": ["barks"]}, "no phrases for 'dog'.*hound"),
+        ("pool.json", {"cat": ["purrs"], "dog": []}, "no phrases for 'dog'"),
+        ("pool.json", {"cat": ["purrs"], "dog": ["a dog"]}, "'dog'.*drop_class_names=false"),
+        ("pool.json", {"cat": "purrs"}, "'cat' has no list"),
+        ("pool.json", {"cat": [1]}, "'cat' has no list"),
+        ("pool.json", ["purrs"], "not a mapping"),
+        ("pool.json", '{"cat": [\n"purrs",]}', "line 2: is not JSON"),
+        ("pool.json", "", "not JSON"),
+        ("pool.csv", "class,concept,keep\ncat,purrs,maybe\n", "row 2: 'keep' is 'maybe'"),
+        ("pool.csv", "class,concept\ncat,purrs\n,barks\n", "row 3: 'barks' has no class"),
+        ("pool.csv", "a,b\n1,2\n", "'class' and 'concept'"),
+        ("pool.docx", "", "no concept pool"),
+    ],
+)
+def test_a_bad_pool_is_refused_with_its_name_and_the_cause(name, content, message):
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        opened(content, name=name)
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"), [("bundled", "concepts.pool"), ("bundld", "Did you mean 'bundled'")]
+)
+def test_a_pool_that_is_not_there_is_absent(name, advice):
+    with pytest.raises(Absent, match=advice):
+        open_pool(name, PETS)

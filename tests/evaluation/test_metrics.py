@@ -1,0 +1,61 @@
+from math import log
+
+import numpy as np
+import pytest
+
+from adacbm.evaluation.metrics import score
+from adacbm.evaluation.names import METRICS
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def scored(tenths, labels):
+    """Each row's logits get an offset of their own, which must change nothing."""
+    offsets = np.arange(len(labels))[:, None]
+    return score(np.log(np.array(tenths) / 10) + 3 * offsets, np.array(labels))
+
+
+def test_three_classes_of_unequal_size():
+    tenths = [[8, 1, 1], [5, 3, 2], [2.5, 6, 1.5], [3, 4.5, 2.5], [6, 2, 2], [1, 1.5, 7.5]]
+    assert scored(tenths, [0, 0, 0, 1, 1, 2]) == pytest.approx(
+        {
+            "accuracy": 4 / 6,
+            "balanced_accuracy": (2 / 3 + 1 / 2 + 1) / 3,
+            "macro_f1": (2 / 3 + 1 / 2 + 1) / 3,
+            "auroc": (6 / 9 + 5 / 8 + 1) / 3,
+            "loss": -log(0.8 * 0.5 * 0.25 * 0.45 * 0.2 * 0.75) / 6,
+        }
+    )
+
+
+def test_a_class_that_the_split_lacks_is_left_out_but_predicting_it_is_wrong():
+    assert scored([[7, 2, 1], [2, 5, 3], [6, 2, 2], [1, 1, 8]], [0, 0, 2, 2]) == pytest.approx(
+        {
+            "accuracy": 1 / 2,
+            "balanced_accuracy": 1 / 2,
+            "macro_f1": (1 / 2 + 2 / 3) / 2,
+            "auroc": (3 / 4 + 3 / 4) / 2,
+            "loss": -log(0.7 * 0.2 * 0.2 * 0.8) / 4,
+        }
+    )
+
+
+def test_one_class_alone_has_no_auroc():
+    metrics = scored([[2, 8], [3, 7], [6, 4]], [1, 1, 1])
+    assert metrics["auroc"] is None
+    assert metrics["balanced_accuracy"] == pytest.approx(2 / 3)
+    assert metrics["macro_f1"] == pytest.approx(4 / 5)
+
+
+def test_always_naming_the_largest_class_is_chance():
+    metrics = score(np.tile([1.0, 0.0], (10, 1)), np.array([0] * 9 + [1]))
+    assert [metrics[name] for name in ("accuracy", "balanced_accuracy", "auroc")] == [0.9, 0.5, 0.5]
+    assert metrics["macro_f1"] == pytest.approx(9 / 19)
+
+
+def test_a_confident_mistake_has_a_finite_loss():
+    assert score(np.array([[1e4, 0], [0, 1e4]], dtype=np.float32), np.array([1, 1]))["loss"] == 5e3
+
+
+def test_planning_knows_exactly_the_metrics_that_are_computed():
+    assert scored([[5, 5]], [0]).keys() == METRICS.keys()

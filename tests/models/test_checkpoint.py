@@ -1,0 +1,22 @@
+import dataclasses
+import json
+
+import numpy as np
+from safetensors import safe_open
+
+from adacbm.models.checkpoint import ModelDescription, checkpoint_bytes
+
+DESCRIPTION = ModelDescription({"train.lr": 5e-4}, ["nævus", "b"], ['a "pink" rim'], "hf:a/b", "abc", 1)
+WEIGHTS = {"V": np.arange(6, dtype=np.float32).reshape(3, 2), "beta": np.ones(2, dtype=np.float32)}
+
+
+def test_safetensors_alone_reads_the_weights_and_what_they_mean(tmp_path):
+    (tmp_path / "model.safetensors").write_bytes(checkpoint_bytes(WEIGHTS, DESCRIPTION))
+    with safe_open(tmp_path / "model.safetensors", "numpy") as file:
+        assert json.loads(file.metadata()["adacbm"]) == {"format": 1, **dataclasses.asdict(DESCRIPTION)}
+        np.testing.assert_equal({name: file.get_tensor(name) for name in WEIGHTS}, WEIGHTS)
+
+
+def test_the_same_model_gives_the_same_bytes():
+    reordered = dict(reversed(WEIGHTS.items()))
+    assert len({checkpoint_bytes(weights, DESCRIPTION) for weights in [WEIGHTS, reordered] * 5}) == 1

@@ -1,0 +1,156 @@
+import copy
+import warnings
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import cross_entropy, one_hot
+from torch.overrides import TorchFunctionMode
+
+from adacbm.config import AdapterSettings, TrainSettings
+from adacbm.models.adacbm import AdaCBM
+from adacbm.training.loop import OnDevice, fit, predict
+
+_READS_THE_DEVICE = {"item", "tolist", "numpy", "cpu", "to", "nonzero", "unique", "bincount", "masked_select"}
+_READS_THE_DEVICE |= {"__bool__", "__int__", "__float__", "__index__", "__array__"}
+
+
+def problem(counts=(14, 6, 3)):
+    torch.manual_seed(0)
+    labels = torch.arange(3).repeat_interleave(torch.tensor(counts))
+    model = AdaCBM(torch.randn(6, 4), torch.eye(3).repeat(2, 1), AdapterSettings(position="both"))
+    return model, OnDevice(torch.randn(len(labels), 4), labels)
+
+
+def batches_seen(seed):
+    model, train = problem()
+    train.features[:, 0] = torch.arange(23)
+    seen = []
+    model.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][:, 0].tolist()))
+    list(fit(model, train, None, TrainSettings(epochs=2, batch_size=10), seed))
+    return seen
+
+
+def test_it_trains_to_the_weights_and_logits_of_the_authors_code(shared):
+    with np.load(shared / "golden/training.npz") as file:
+        golden = {name: torch.tensor(file[name]) for name in file}
+    model = AdaCBM(golden["concepts"], one_hot(golden["concept_class"]).float(), AdapterSettings(layers=2))
+    names = {name: name for name in ("V", "alpha", "beta")}
+    for layer in (0, 1):
+        for part in ("weight", "bias"):
+            ours, theirs = f"image_adapter.{2 * layer}.{part}", f"layer{layer}_{part}"
+            model.get_parameter(ours).data.copy_(golden[f"initial_{theirs}"])
+            names[ours] = theirs
+
+    def assert_matches(stage):
+        logits = predict(model, golden["features"])
+        torch.testing.assert_close(logits, golden[f"{stage}_logits"], rtol=0, atol=2e-5)
+        for name, weight in model.named_parameters():
+            torch.testing.assert_close(weight, golden[f"{stage}_{names[name]}"], rtol=0, atol=2e-6)
+
+    assert_matches("initial")
+    settings = TrainSettings(epochs=golden["epochs"].item(), lr=golden["lr"].item())
+    list(fit(model, OnDevice(golden["features"], golden["labels"]), None, settings, seed=0))
+    assert_matches("final")
+
+
+@pytest.mark.parametrize(
+    ("class_weights", "expected"), [("none", [1.0, 1, 1]), ("balanced", [23 / 42, 23 / 18, 23 / 9])]
+)
+def test_it_is_sgd_with_momentum_and_decay_on_weighted_cross_entropy(class_weights, expected):
+    model, train = problem()
+    reference, batches = copy.deepcopy(model), []
+    model.register_forward_pre_hook(lambda _, inputs: batches.append(inputs[0]))
+    settings = TrainSettings(epochs=2, lr=0.1, batch_size=10, weight_decay=0.05, class_weights=class_weights)
+    list(fit(model, train, None, settings, seed=0))
+
+    velocities = [torch.zeros_like(weight) for weight in reference.parameters()]
+    for features, lr in zip(batches, [0.1] * 3 + [0.0505] * 3, strict=True):
+        labels = train.labels[torch.cdist(features, train.features).argmin(dim=1)]
+        reference.zero_grad()
+        cross_entropy(reference(features), labels, weight=torch.tensor(expected)).backward()
+        for weight, velocity in zip(reference.parameters(), velocities, strict=True):
+            weight.data -= lr * velocity.mul_(0.9).add_(weight.grad + 0.05 * weight.data)
+    torch.testing.assert_close(model.state_dict(), reference.state_dict())
+
+
+def test_the_learning_rate_falls_along_a_line_towards_a_hundredth():
+    history = list(fit(*problem(), None, TrainSettings(epochs=4, lr=0.01), seed=0))
+    assert [row["epoch"] for row in history] == [1, 2, 3, 4]
+    assert [row["lr"] for row in history] == pytest.approx(np.linspace(0.01, 0.0001, 5)[:4])
+
+
+def test_each_epoch_shows_every_image_once_in_a_new_order_and_keeps_the_short_batch():
+    seen = batches_seen(seed=0)
+    assert [len(batch) for batch in seen] == [10, 10, 3] * 2
+    assert (
+        np.sort(np.concatenate(seen[:3])).tolist()
+        == np.sort(np.concatenate(seen[3:])).tolist()
+        == [*range(23)]
+    )
+    assert seen[:3] != seen[3:]
+
+
+def test_the_seed_decides_the_order():
+    assert batches_seen(seed=1) == batches_seen(seed=1) != batches_seen(seed=2)
+
+
+def test_an_epochs_loss_and_accuracy_count_each_image_once():
+    model, train = problem()
+    (row,) = fit(model, train, None, TrainSettings(epochs=1, lr=1e-20, batch_size=10), seed=0)
+    logits = predict(model, train.features)
+    assert row["train/loss"] == pytest.approx(cross_entropy(logits, train.labels).item(), rel=1e-5)
+    assert row["train/accuracy"] == pytest.approx((logits.argmax(1) == train.labels).float().mean().item())
+    assert "val/loss" not in row
+
+
+def test_validation_is_measured_after_the_epoch_without_class_weights():
+    model, train = problem()
+    val = OnDevice(train.features[::2], train.labels[::2])
+    for row in fit(model, train, val, TrainSettings(epochs=2, lr=0.1, class_weights="balanced"), seed=0):
+        logits = predict(model, val.features)
+        assert row["val/loss"] == pytest.approx(cross_entropy(logits, val.labels).item())
+        assert row["val/accuracy"] == pytest.approx((logits.argmax(1) == val.labels).float().mean().item())
+
+
+class HostReads(TorchFunctionMode):
+    count = 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        self.count += function.__name__ in _READS_THE_DEVICE
+        return function(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("class_weights", ["none", "balanced"])
+def test_the_host_waits_no_more_often_for_more_batches(class_weights):
+    def waits(batch_size):
+        model, train = problem()
+        settings = TrainSettings(epochs=2, batch_size=batch_size, class_weights=class_weights)
+        with HostReads() as reads:
+            list(fit(model, train, train, settings, seed=0))
+        return reads.count
+
+    assert 0 < waits(batch_size=23) == waits(batch_size=2)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_cuda_reports_no_more_synchronisations_for_more_batches(recwarn):
+    warnings.simplefilter("always")
+
+    def waits(batch_size):
+        model, train = problem()
+        model, train = model.cuda(), OnDevice(train.features.cuda(), train.labels.cuda())
+        recwarn.clear()
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            list(fit(model, train, None, TrainSettings(epochs=2, batch_size=batch_size), seed=0))
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        return sum("called a synchronizing" in str(warning.message) for warning in recwarn)
+
+    assert 0 < waits(batch_size=2) <= waits(batch_size=23)
+
+
+def test_prediction_in_pieces_is_prediction_at_once():
+    model, train = problem(counts=(9000, 5, 5))
+    torch.testing.assert_close(predict(model, train.features), model(train.features))
