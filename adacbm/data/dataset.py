@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,7 @@ _SPLIT_SPELLINGS = {
 }
 # Not with three zeros after the point: `1.000` may be a thousand.
 _WHOLE_NUMBER = re.compile(r"0*([0-9]+)(?:[.,](?!000$)0+)?")
+_EXPONENT_FORM = re.compile(r"[0-9][.,][0-9]+[eE]\+[0-9]{2}")  # As numpy's `savetxt` writes every number.
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +114,9 @@ def folded(name: str) -> str:
 
 def plain_number(text: str) -> str:
     """`1`, `1.0` and `01` are what different programs make of one number."""
+    if _EXPONENT_FORM.fullmatch(text):
+        number = Decimal(text.replace(",", "."))
+        return str(int(number)) if number == int(number) else text
     match = _WHOLE_NUMBER.fullmatch(text)
     return match[1] if match else text
 

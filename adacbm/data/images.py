@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from adacbm.data.dataset import Example, Images
 
@@ -71,7 +71,7 @@ def read_image(path: Path) -> Image.Image:
             image = ImageOps.exif_transpose(stored)
     except Image.DecompressionBombError as error:
         raise ValueError(f"over the limit of {MAX_MEGAPIXELS} megapixels") from error
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise ValueError("not a JPEG, PNG, TIFF, BMP or WebP image") from error
     if image.mode.startswith(("I", "F")):
         image = _to_eight_bits(image)

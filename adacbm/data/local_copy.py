@@ -17,7 +17,6 @@ from adacbm.files import shown
 
 class File(NamedTuple):
     folder: Path
-    """One of the data root's."""
     name: str
 
     @property
@@ -55,14 +54,14 @@ class LocalCopy:
         return Dataset(builtin.name, examples, content, builtin, self.notes, missing)
 
 
-def files_in(data_root: Path, folder_patterns: Sequence[str]) -> list[File]:
-    """Every file in each of the data root's folders that matches, whatever its letter case."""
-    folders = [
-        folder
-        for folder in (sorted(data_root.iterdir()) if data_root.is_dir() else [])
-        if folder.is_dir() and any(fnmatch.fnmatch(folder.name.lower(), one) for one in folder_patterns)
-    ]
-    return [File(folder, name) for folder in folders for name in files_under(folder)]
+def files_in(data_root: Path, patterns: Sequence[str]) -> list[File]:
+    """The data root's entries that match, whatever their letter case, and every file in them."""
+    files: list[File] = []
+    for entry in sorted(data_root.iterdir()) if data_root.is_dir() else []:
+        if any(fnmatch.fnmatch(entry.name.lower(), pattern) for pattern in patterns):
+            folder, names = (entry, files_under(entry)) if entry.is_dir() else (data_root, [entry.name])
+            files += [File(folder, name) for name in names]
+    return files
 
 
 def tables_called(files: Sequence[File], stem: str) -> list[Path]:

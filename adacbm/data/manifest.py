@@ -30,13 +30,13 @@ def read_manifest(own: OwnDataset, builtins: Mapping[str, BuiltIn]) -> Dataset:
     ]
     if source:
         known = {example.id: example.digest for example in source.examples}
-        usable, notes = _usable(rows, lambda cell: [cell] * (cell in known), own, source.name)
+        usable, notes = _usable(rows, lambda cell: [cell] * (cell in known), own, f"in {source.name}")
         digests, content = [known[name] for name in usable], source.content
     else:
         folder = absolute(own.images or path.parent)
         if not folder.is_dir():
             raise Absent(own.path, f"there is no folder of images at {shown(folder)}. Correct `images`.")
-        usable, notes = _usable(rows, ImageFinder(folder).find, own, shown(folder))
+        usable, notes = _usable(rows, ImageFinder(folder).find, own, f"under {shown(folder)}/")
         digests, content = file_digests(folder, list(usable)), images_in(folder)
     examples = [
         Example(name, digest, row.label, row.group or None, row.split, row.attributes)
@@ -49,7 +49,7 @@ def read_manifest(own: OwnDataset, builtins: Mapping[str, BuiltIn]) -> Dataset:
 def _source_without_files(source: str, manifest: Path, builtins: Mapping[str, BuiltIn]) -> Dataset | None:
     """A frozen split of a features file, or of the phantom, lists ids in place of files."""
     if source.lower().endswith(".npz"):
-        if not (file := absolute(source, manifest.parent)).is_file():
+        if not (file := absolute(source, manifest.parent.resolve())).is_file():
             raise Absent(str(manifest), f"its features are not at {shown(file)}. Put the file back there.")
         return read_features_file(file, builtins)
     builtin = builtins.get(source)
@@ -82,7 +82,7 @@ def _usable(
         if lacking := next((role for role in ("image", "label", "split") if getattr(row, role) == ""), None):
             bad[f"no {lacking}"].append(str(row.number))
         elif not (found := find(row.image)):
-            bad[f"an image that is not in {where}"].append(f"{row.number} ({row.image[:200]})")
+            bad[f"an image that is not {where}"].append(f"{row.number} ({row.image[:200]})")
         elif len(found) > 1:
             raise InputError(
                 f"{place}, row {row.number}: '{row.image}' could be {found[0]} or {found[1]}. Write more of its "
@@ -93,7 +93,7 @@ def _usable(
             repeats += 1
 
     faults = "; ".join(
-        f"{fault} in {'row' if len(numbers) == 1 else 'rows'} {some_of(numbers, MAX_ROWS_NAMED)}"
+        f"{'row' if len(numbers) == 1 else 'rows'} {some_of(numbers, MAX_ROWS_NAMED)} with {fault}"
         for fault, numbers in bad.items()
     )
     count = counted(sum(map(len, bad.values())), "row")

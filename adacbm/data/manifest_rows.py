@@ -44,6 +44,8 @@ def read_rows(own: OwnDataset) -> ManifestRows:
     if not table.rows:
         raise InputError(f"{shown(table.path)}: has no rows under its header. Add a row for each image.")
     columns = {role: columns_for(role, table, own) for role in USUAL_NAMES}
+    if "split" not in own.columns and columns["split"] and _values(table, columns["split"][0]) == {""}:
+        columns["split"] = []
     if not columns["image"]:
         raise InputError(f"{shown(table.path)}: has no column left for the images. Name it with `image:`.")
     marked = [name for name in table.header if name.startswith(ATTRIBUTE_PREFIX)]
@@ -97,7 +99,7 @@ def _kept(table: Spreadsheet, where: Mapping[str, tuple[str, ...]]) -> list[Row]
 
 
 def _truth(cell: str) -> bool | None:
-    return _TRUTHS.get(plain_number(cell).casefold())
+    return _TRUTHS.get(plain_number(cell.removesuffix(".000")).casefold())
 
 
 def _truths(table: Spreadsheet, row: Row, columns: Mapping[str, int]) -> dict[str, bool]:
@@ -116,7 +118,9 @@ def _truths(table: Spreadsheet, row: Row, columns: Mapping[str, int]) -> dict[st
 
 def _one_hot_columns(table: Spreadsheet, in_use: Collection[int]) -> list[int]:
     def holds_truths(column: int) -> bool:
-        return {_truth(cell) for cell in _values(table, column) if cell} in ({True}, {False}, {True, False})
+        """Nearly all will do, so that a slip in one cell is reported with its row."""
+        filled = [cells[column] for _, cells in table.rows if cells[column].casefold() not in _NO_VALUE]
+        return sum(_truth(cell) is not None for cell in filled) > 0.9 * len(filled)
 
     found = [at for at, name in enumerate(table.header) if name and at not in in_use and holds_truths(at)]
     if len(found) < 2:

@@ -61,7 +61,7 @@ def _commonest(texts: Iterable[str], form: Callable[[str], str], subject: str) -
     for text in counts:
         # Single letters are codes, in which case may matter.
         alike[text if len(text) == 1 else form(text)].append(text)
-    names = {}
+    names: dict[str, str] = {}
     for spellings in alike.values():
         if len(spellings) > 1 and len(digits := sorted(one for one in spellings if one.isdecimal())) > 1:
             raise InputError(

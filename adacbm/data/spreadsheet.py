@@ -1,5 +1,6 @@
 """A user's table, from CSV, TSV or xlsx, as people and their programs really save it."""
 
+import contextlib
 import csv
 import io
 import itertools
@@ -17,9 +18,11 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 LIMIT_MB = 200
 MAX_ROWS = 2_000_000
 _ROWS_SEARCHED_FOR_HEADER = 50
+_END = "\uffff"  # No character, so no text holds it.
 _SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[^\w\n]*\n', re.IGNORECASE)
-_GUARD_OF_TEXT = re.compile(r"^'(?='*[=+\-@])")  # Keeps a spreadsheet from running the cell as a formula.
+# The apostrophe with which `files.write_csv` keeps a spreadsheet from running text as a formula.
+_GUARD_OF_TEXT = re.compile(r"^'(?='*[=+\-@](?![\d.]+$))")
 
 Row = tuple[int, list[str]]
 """Its number, as a spreadsheet shows it, and its cells."""
@@ -56,16 +59,17 @@ def columns_called(header: Sequence[str], names: Sequence[str]) -> list[int]:
 def read_spreadsheet(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> Spreadsheet:
     """The table whose header `is_header` accepts, which also settles the separator or the sheet."""
     tables, first_rows = [], []
-    try:
-        for reading in _sheets(path) if path.suffix.lower() == ".xlsx" else _by_each_separator(path):
-            rows = _filled(reading, path)
+    for reading in _sheets(path) if path.suffix.lower() == ".xlsx" else _by_each_separator(path):
+        rows, has_header = _filled(reading, path), False
+        try:
             for _, cells in itertools.islice(rows, _ROWS_SEARCHED_FOR_HEADER):
                 first_rows.append(cells)
-                if is_header(cells):
+                if has_header := is_header(cells):
                     tables.append((cells, list(rows)))
                     break
-    except csv.Error as error:
-        raise InputError(f"{shown(path)}: is not a table ({error}). Look for an unclosed quote.") from error
+        except csv.Error as error:
+            if has_header:  # Under the wrong separator, sound quotes look unclosed.
+                raise InputError(f"{shown(path)}, {error}. Close it or remove it.") from error
     if not tables:
         widest = max(first_rows, key=len, default=[])
         found = f"Found: {some_of([cell[:40] for cell in widest], 20)}." if widest else "It is empty."
@@ -103,17 +107,22 @@ def _by_each_separator(path: Path) -> Iterator[Iterator[list[str]]]:
     declared = _SEPARATOR_LINE.match(text)
     for separator in declared[1] if declared else _SEPARATORS:
         lines = io.StringIO(text[declared.end() :] if declared else text)
-        yield _parsed(lines, separator, path)
+        yield _parsed(lines, separator)
 
 
-def _parsed(lines: io.StringIO, separator: str, path: Path) -> Iterator[list[str]]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    for cells in reader:
-        yield cells
-        # An unclosed quote swallows every row after it without any error.
-        if cells and cells[-1].count("\n") > 1 and cells[-1].endswith("\n"):
-            start = reader.line_num - cells[-1].count("\n") + 1
-            raise InputError(f"{shown(path)}, line {start}: a quote is never closed. Close it or remove it.")
+def _parsed(lines: io.StringIO, separator: str) -> Iterator[list[str]]:
+    """An unclosed quote swallows the rows after it, with no error unless they are many."""
+    reader = csv.reader(itertools.chain(lines, ["\n", _END]), delimiter=separator, skipinitialspace=True)
+    start = 1
+    with contextlib.suppress(csv.Error):
+        for cells in reader:
+            if cells == [_END]:
+                return
+            if cells and cells[-1].endswith(_END):
+                break
+            yield cells
+            start = reader.line_num + 1
+    raise csv.Error(f"line {start}: a quote is never closed")
 
 
 def _sheets(path: Path) -> Iterator[Iterator[list[str]]]:
@@ -124,7 +133,7 @@ def _sheets(path: Path) -> Iterator[Iterator[list[str]]]:
         with warnings.catch_warnings(action="ignore"):  # About styles and extensions, which we don't read.
             workbook = openpyxl.load_workbook(content, read_only=True, data_only=True)
             for sheet in workbook.worksheets:
-                sheet.reset_dimensions()  # type: ignore[attr-defined]
+                sheet.reset_dimensions()
             sheets = [
                 list(itertools.islice(sheet.iter_rows(values_only=True), MAX_ROWS + 1))
                 for sheet in workbook.worksheets
