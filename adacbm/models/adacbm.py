@@ -40,6 +40,15 @@ class AdaCBM(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return (self.responses(x) + self.alpha) @ (self.mask * self.V) + self.beta
 
+    def contributions(self, x: Tensor) -> Tensor:
+        """Images × concepts × classes. Summed over the concepts, and with β, they are the logits."""
+        return (self.responses(x) + self.alpha)[:, :, None] * (self.mask * self.V)
+
+    def cosines(self, x: Tensor) -> Tensor:
+        """Images × concepts: between F(x) and G(t)."""
+        unit = nn.functional.normalize
+        return unit(self.image_adapter(x)) @ unit(self.text_adapter(self.concepts)).T
+
 
 def build(config: RunConfig, concepts: ConceptSet, classes: int) -> AdaCBM:
     mask = nn.functional.one_hot(torch.tensor(concepts.labels), classes).float()

@@ -1,18 +1,24 @@
-"""`model.safetensors`: a trained model that is whole by itself. Writing one needs no torch."""
+"""`model.safetensors`: a trained model that is whole by itself. Reading or writing one needs no torch."""
 
 import dataclasses
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import dacite
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from adacbm.errors import Damaged, InputError, some_of
+from adacbm.files import shown
 from adacbm.settings import Value
 
 FORMAT = 1
 METADATA_KEY = "adacbm"
+FILE_NAME = "model.safetensors"
+_NAME_A_MODEL = f"Name a folder that `adacbm pull` wrote, or the {FILE_NAME} of a run."
 
 
 @dataclass(frozen=True)
@@ -31,3 +37,46 @@ def checkpoint_bytes(weights: Mapping[str, NDArray[Any]], description: ModelDesc
     # One key, as safetensors writes several in no fixed order.
     metadata = {METADATA_KEY: json.dumps({"format": FORMAT, **dataclasses.asdict(description)})}
     return safetensors.numpy.save(dict(weights), metadata)
+
+
+def find_checkpoint(path: Path) -> Path:
+    """`path` is the file, or the folder that holds it."""
+    file = path / FILE_NAME if path.is_dir() else path
+    if file.is_file():
+        return file
+    if not path.is_dir():
+        raise InputError(f"{shown(path)}: there is no such model. {_NAME_A_MODEL}")
+    if below := [shown(found.parent) for found in sorted(path.glob(f"*/{FILE_NAME}"))]:
+        raise InputError(f"{shown(path)}: holds its models in subfolders. Name one of: {some_of(below)}.")
+    raise InputError(f"{shown(path)}: has no {FILE_NAME}. {_NAME_A_MODEL}")
+
+
+def read_description(file: Path) -> ModelDescription:
+    """Reads the header alone, which also tells whether the file is whole."""
+    with file.open("rb") as stream:
+        start = stream.read(9)
+    try:
+        with safetensors.safe_open(file, "numpy") as opened:
+            text = (opened.metadata() or {}).get(METADATA_KEY)
+    except safetensors.SafetensorError as error:
+        # The format starts with the length of its header, in eight bytes, and then the header's brace.
+        if len(start) < 9 or start.endswith(b"\0\0\0\0{"):
+            raise damaged(file, "it is cut short or corrupt") from error
+        raise InputError(f"{shown(file)}: is no safetensors file, so no model. {_NAME_A_MODEL}") from error
+    if text is None:
+        raise InputError(f"{shown(file)}: is a model that adacbm did not write. {_NAME_A_MODEL}")
+    try:
+        record = json.loads(text)
+        if record["format"] > FORMAT:
+            raise newer(file)
+        return dacite.from_dict(ModelDescription, record)
+    except (ValueError, KeyError, TypeError, dacite.DaciteError) as error:
+        raise damaged(file, "its description can't be read") from error
+
+
+def damaged(file: Path, cause: str) -> Damaged:
+    return Damaged(f"{shown(file)}: is damaged: {cause}. Copy or pull it again.")
+
+
+def newer(file: Path) -> InputError:
+    return InputError(f"{shown(file)}: was written by a newer adacbm. Upgrade adacbm to read it.")

@@ -1,0 +1,100 @@
+"""The encoder that a model was trained with: finding it, and refusing any other."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adacbm.data.dataset import Dataset
+from adacbm.encoders.embedder import Embedder
+from adacbm.encoders.sources import SHORT_NAMES, EncoderSource, find_encoder, is_encoder_name
+from adacbm.errors import Absent, InputError
+from adacbm.files import absolute
+from adacbm.terminal import warn
+
+ENCODER_FOLDER = "encoder"
+"""Beside a checkpoint."""
+PHRASES_PROBED = 3
+MAX_RELATIVE_ERROR = 0.02
+"""Room for a GPU's half precision."""
+
+
+def readable(identity: str) -> str:
+    if identity.startswith("folder:"):
+        return f"a local folder ({identity[:19]})"
+    return next((name for name, resolved in SHORT_NAMES.items() if resolved == identity), identity)
+
+
+class MatchingEncoder:
+    def __init__(
+        self, identity: str, revision: str, phrases: Mapping[str, NDArray[Any]], given: str | None = None
+    ) -> None:
+        """The first three are what a checkpoint holds; `given` is where the user says that it is."""
+        self._identity, self._revision, self._phrases = identity, revision, phrases
+        self._given = given if given is None or is_encoder_name(given) else str(absolute(given))
+        self._warned = False
+
+    @cached_property
+    def source(self) -> EncoderSource:
+        was_folder = self._identity.startswith("folder:")
+        if self._given is None and was_folder:
+            raise InputError(
+                f"encoder: this model was trained with {readable(self._identity)}, and holds no path. "
+                "Name that folder with --encoder."
+            )
+        source = find_encoder(self._given or readable(self._identity))
+        if source.identity == self._identity:
+            return source
+        if was_folder or not source.is_folder:
+            raise self._another(source, "its files differ" if source.is_folder else "its name differs")
+        return source
+
+    def embed(self, dataset: Dataset) -> NDArray[np.float16]:
+        """A row for each example."""
+        try:
+            by_digest = self._embedder.images(dataset)
+        except Absent as absent:
+            fix = "`adacbm pull --with-encoder` makes a folder that needs no network."
+            raise Absent(absent.name, f"{absent.reason} {fix}") from absent
+        embeddings = np.stack([by_digest[example.digest] for example in dataset.examples])
+        if embeddings.shape[1:] != next(iter(self._phrases.values())).shape:
+            raise self._another(self.source, "its embeddings have another size")
+        if not self.source.is_folder:
+            self.check_revision(self._embedder.revision)
+        return embeddings
+
+    def check_revision(self, revision: str) -> None:
+        """Only a warning, as a new commit on the hub often changes no weight."""
+        if not self._warned and not set(revision.split(", ")) <= set(self._revision.split(", ")):
+            self._warned = True
+            warn(
+                f"this model was trained with revision {self._revision} of {self.source.name}, and this "
+                f"machine has {revision}. If the weights differ, so do the predictions."
+            )
+
+    def check(self) -> None:
+        """A folder that stands in for a hub's model must embed the model's phrases as that did."""
+        if self.source.identity == self._identity:
+            return
+        for phrase, vector in self._unchecked.phrases(list(self._phrases)[:PHRASES_PROBED]).items():
+            expected = self._phrases[phrase].astype(np.float64)
+            allowed = MAX_RELATIVE_ERROR * np.linalg.norm(expected)
+            if vector.shape != expected.shape or np.linalg.norm(vector - expected) > allowed:
+                raise self._another(self.source, "it embeds the model's phrases differently")
+
+    @cached_property
+    def _unchecked(self) -> Embedder:
+        return Embedder(self.source)
+
+    @cached_property
+    def _embedder(self) -> Embedder:
+        self.check()
+        return self._unchecked
+
+    def _another(self, source: EncoderSource, evidence: str) -> InputError:
+        return InputError(
+            f"{source.name}: is not the encoder that this model was trained with, as {evidence}. "
+            f"That was {readable(self._identity)}. Name it with --encoder."
+        )

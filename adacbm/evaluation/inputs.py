@@ -1,0 +1,104 @@
+"""The images that a user hands to a model: files, folders, manifests or PIL images, in the order given."""
+
+import io
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeAlias
+
+from PIL import Image, ImageOps
+
+from adacbm.data import spreadsheet
+from adacbm.data.dataset import Dataset, Example, Images
+from adacbm.data.digests import file_digests
+from adacbm.data.images import SUFFIXES, images_under, read_image
+from adacbm.data.phantom.dataset import PHANTOM
+from adacbm.errors import InputError
+from adacbm.evaluation.image_list import images_listed_in
+from adacbm.files import absolute, digest
+
+PHANTOM_IMAGES_A_CLASS = 2
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    open: Callable[[], Image.Image]
+    file: Path | None = None
+    digest: str = ""
+    """A file's is computed only once it is needed."""
+
+
+OneInput: TypeAlias = str | os.PathLike[str] | Image.Image | Picture
+Inputs: TypeAlias = OneInput | Iterable[OneInput]
+
+
+def gather(inputs: Inputs) -> list[Picture]:
+    """Opens no image file."""
+    is_one = isinstance(inputs, str | os.PathLike) or not isinstance(inputs, Iterable)
+    items: Iterable[object] = [inputs] if is_one else inputs  # type: ignore[assignment]
+    pictures = [one for number, item in enumerate(items, start=1) for one in _pictures(item, number)]
+    if not pictures:
+        raise InputError("images: none were given. Name files, folders or a manifest.")
+    return pictures
+
+
+def as_dataset(pictures: list[Picture]) -> Dataset:
+    """With no labels, for an `Embedder`."""
+    files = [str(picture.file) for picture in pictures if picture.file]
+    digests = dict(zip(files, file_digests(Path.cwd(), files), strict=True))
+    examples = [Example(one.name, one.digest or digests[str(one.file)], label="") for one in pictures]
+    by_digest = {example.digest: picture for example, picture in zip(examples, pictures, strict=True)}
+    return Dataset("the input", examples, Images(lambda example: by_digest[example.digest].open()))
+
+
+def _pictures(item: object, number: int) -> Iterable[Picture]:
+    if isinstance(item, Picture):
+        return [item]
+    if isinstance(item, Image.Image):
+        name = str(getattr(item, "filename", "") or f"image {number}")
+        return [Picture(name, partial(_as_if_read, item), digest=digest(_as_tiff(item).getvalue()))]
+    if not isinstance(item, str | os.PathLike):
+        raise InputError(f"images: can't take a {type(item).__name__}. Give paths or PIL images.")
+    name = os.fsdecode(item)
+    path = absolute(name)
+    if name and path.is_dir():
+        if not (found := images_under(path)):
+            raise InputError(f"{name}: has no images. Name a folder with {', '.join(SUFFIXES)} files.")
+        return [_stored(str(Path(name, below)), path / below) for below in found]
+    if path.is_file():
+        is_manifest = name.lower().endswith(spreadsheet.SUFFIXES)
+        return [_stored(*listed) for listed in (images_listed_in(path) if is_manifest else [(name, path)])]
+    if name == PHANTOM.name:
+        return _phantom_sample()
+    raise InputError(f"'{name}': is no file or folder. Name images, folders of them, or a manifest.")
+
+
+def _stored(name: str, file: Path) -> Picture:
+    return Picture(name, partial(read_image, file), file)
+
+
+def _as_tiff(image: Image.Image) -> io.BytesIO:
+    """TIFF holds every mode of image as it is."""
+    upright, content = ImageOps.exif_transpose(image), io.BytesIO()
+    (upright.convert("RGBA") if upright.has_transparency_data else upright).save(
+        content, "TIFF", compression="raw"
+    )
+    return content
+
+
+def _as_if_read(image: Image.Image) -> Image.Image:
+    return read_image(_as_tiff(image))  # type: ignore[arg-type]
+
+
+def _phantom_sample() -> Iterator[Picture]:
+    phantom = PHANTOM.read(Path())
+    assert isinstance(phantom.content, Images)
+    for label in phantom.classes:
+        by_group = {one.group: one for one in phantom.examples if (one.split, one.label) == ("test", label)}
+        for one in list(by_group.values())[:PHANTOM_IMAGES_A_CLASS]:
+            yield Picture(
+                f"synthetic {label} {one.id}", partial(phantom.content.open, one), digest=one.digest
+            )

@@ -1,0 +1,139 @@
+"""A run's model card, in Markdown. It needs only the plan, `result.json`, `concepts.csv` and the checkpoint."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from adacbm.data.dataset import SPLITS
+from adacbm.encoders.matching import readable
+from adacbm.evaluation.names import METRICS, SPLIT_TITLES
+from adacbm.files import digest
+from adacbm.models.checkpoint import FILE_NAME, read_description
+from adacbm.reporting.formats import _markdown_text as text
+from adacbm.reporting.tables import BLANK
+from adacbm.runs.best import Choice, as_figure, controls_of
+from adacbm.runs.plan_record import DataSummary
+from adacbm.runs.results import Results
+from adacbm.runs.store import RunStore
+from adacbm.settings import as_text
+
+NOT_A_DEVICE = (
+    "For research only. This is not a medical device, and must not be used to diagnose or treat anyone."
+)
+ABOUT_CONCEPTS = (
+    "A concept's score is learned from the class labels alone. It does not show that the finding is present."
+)
+_USAGE = (
+    "adacbm predict FOLDER IMAGES... --to predictions.csv\nadacbm explain FOLDER IMAGES... --to cases.html"
+)
+
+
+def model_card(choice: Choice, results: Results, store: RunStore) -> str:
+    member, plan = choice.member, results.plan
+    checkpoint = store.folder(member.run_id) / FILE_NAME
+    description, result = read_description(checkpoint), store.result(member.run_id) or {}
+    settings = {**member.cell.settings, "seed": member.seed}
+    controls = ", ".join(f"{key}={value}" for key, value in controls_of(member.cell).items())
+    origin = [f"Source: {description.encoder}", f"Revision: {description.encoder_revision}"]
+    blocks = [
+        "# " + text(f"{settings['model']} on {choice.dataset}"),
+        f"**{NOT_A_DEVICE}**",
+        text(f"It classifies an image through readable concepts, as {', '.join(description.classes)}."),
+        text(f"It is a control ({controls}), trained for comparison.") if controls else "",
+        _code(_USAGE),
+        "## How it was chosen",
+        text(f"Run {member.run_id} of the sweep {plan.name}: {member.name}."),
+        _bullets(choice.reasons),
+        "## Data",
+        *_data(plan.data[member.cell.data], description.classes, settings),
+        "## Metrics",
+        "Of this run, after its last epoch. Figures on a split that chose the model are optimistic.",
+        *_metrics(result),
+        "## Encoder",
+        text(f"Frozen: {readable(description.encoder)}."),
+        _bullets(origin[:1] if description.encoder_revision == description.encoder else origin),
+        "## Concepts",
+        text(f"Pool: {settings['concepts.pool']} ({result['concepts_author']}). {ABOUT_CONCEPTS}"),
+        "Utility is Welch's t between the class's training images and the rest; the weight is learned.",
+        _concepts(store.table(member.run_id, "concepts")),
+        "## Remaking it",
+        plan.command and f"This trains the sweep, and this run as `runs/{member.run_id}/`:",
+        plan.command and _code(plan.command),
+        _table(["setting", "value"], [[key, as_text(value)] for key, value in settings.items()], labels=2),
+        text(_made_with(result)),
+        f"SHA-256 of `{FILE_NAME}`: `{digest(checkpoint.read_bytes())}`",
+    ]
+    return "\n\n".join(block for block in blocks if block) + "\n"
+
+
+def class_rows(result: Mapping[str, Any], split: str) -> list[list[str]]:
+    """A header, then each class's figures in per cent. Empty if the run has none for that split."""
+    figures = ("sensitivity", "specificity", "precision")
+    rows = [
+        [
+            name,
+            f"{own['images']:,}",
+            *(BLANK if own[key] is None else f"{100 * own[key]:.1f} %" for key in figures),
+        ]
+        for name, own in result.get("by_class", {}).get(split, {}).items()
+    ]
+    return [["class", f"{SPLIT_TITLES[split]} images", *figures], *rows] if rows else []
+
+
+def _data(data: DataSummary, classes: Sequence[str], settings: Mapping[str, Any]) -> list[str]:
+    splits = [split for split in SPLITS if split in data.counts]
+    counts = [[name, *(f"{data.counts[split].get(name, 0):,}" for split in splits)] for name in classes]
+    totals = ["all", *(f"{sum(data.counts[split].values()):,}" for split in splits)]
+    notes = ["The images are synthetic: these figures say nothing about real ones."] if data.synthetic else []
+    is_doubted = any("leak" in caveat for caveat in data.caveats)
+    notes += [] if is_doubted else ["No leak was found: no group and no image is on both sides of a split."]
+    how = ", ".join(f"{key}={as_text(value)}" for key, value in settings.items() if key.startswith("split."))
+    return [
+        text(f"{data.name}{data.credit and f': {data.credit}'}".removesuffix(".") + f". The split: {how}."),
+        _table(["class", *(SPLIT_TITLES[split] for split in splits)], [*counts, totals]),
+        _bullets([*notes, *data.caveats]),
+    ]
+
+
+def _metrics(result: Mapping[str, Any]) -> list[str]:
+    metrics = result["metrics"]
+    splits = [split for split in SPLITS if f"{split}/accuracy" in metrics]
+
+    def figure(key: str) -> str:
+        return BLANK if metrics.get(key) is None else as_figure(key, metrics[key])
+
+    rows = [
+        [metric.title, *(figure(f"{split}/{name}") for split in splits)] for name, metric in METRICS.items()
+    ]
+    by_class = (class_rows(result, split) for split in splits)
+    overall = _table(["metric", *(SPLIT_TITLES[split] for split in splits)], rows)
+    return [overall, *(_table(table[0], table[1:]) for table in by_class if table)]
+
+
+def _concepts(concepts: list[dict[str, str]]) -> str:
+    figures = [key for key in ("utility", "weight", "mean_contribution") if key in concepts[0]]
+    rows = [
+        [row["class"], row["concept"], *(f"{float(row[key]):.2f}" if row[key] else BLANK for key in figures)]
+        for row in concepts
+    ]
+    return _table(["class", "concept", *(key.replace("_", " ") for key in figures)], rows, labels=2)
+
+
+def _made_with(result: Mapping[str, Any]) -> str:
+    commit = f" (commit {result['commit']})" if result["commit"] else ""
+    software = f"adacbm {result['adacbm']}{commit} and torch {result['torch']}"
+    return f"Trained on {result['finished_at'][:10]} with {software}, on {result['device']}."
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> str:
+    rule = ["---" if at < labels else "--:" for at in range(len(header))]
+    return "\n".join(f"| {' | '.join(map(text, row))} |" for row in (header, rule, *rows))
+
+
+def _bullets(sentences: Iterable[str]) -> str:
+    return "\n".join(f"- {text(sentence)}" for sentence in sentences)
+
+
+def _code(code: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    return f"{fence}\n{code}\n{fence}"
