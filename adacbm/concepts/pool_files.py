@@ -1,16 +1,18 @@
-"""Reading a concept pool: JSON `{class: [phrase, …]}`, or a table with `class` and `concept`."""
+"""Reading a concept pool: JSON `{class: [phrase, …]}`, a table with `class` and `concept`, or an LLM's record."""
 
 import json
 import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
+from adacbm.concepts.records import PoolRecord, load_record
 from adacbm.data import spreadsheet
-from adacbm.errors import InputError
+from adacbm.errors import InputError, counted
 from adacbm.files import read_text, shown
 
 LIMIT_MB = 20
 MAX_PHRASES = 50_000
+_JSON_SHAPE = 'Write it as {"class": ["phrase", …], …}.'
 _CLASS = ("class", "classes", "class name", "label")
 _CONCEPT = ("concept", "concepts", "phrase")
 _KEEP = {"", "1", "1.0", "true", "yes", "y", "x", "keep"}
@@ -27,9 +29,21 @@ class Concept:
     """The per-image label that says whether the phrase is true."""
 
 
-def read_pool_file(path: Path) -> list[Concept]:
+@dataclass(frozen=True)
+class WrittenPool:
+    """As its author wrote it: not yet matched to a dataset, nor cleaned."""
+
+    path: Path
+    author: str
+    concepts: list[Concept]
+
+
+def read_pool_file(path: Path, author: str = "the user's file") -> WrittenPool:
     if path.suffix.lower() == ".json":
-        concepts = _from_json(path)
+        pairs = _json_pairs(path)
+        if {"format", "requests"} <= {name for name, _ in pairs}:
+            return generated_pool(path, load_record(path))
+        concepts = _from_json(path, pairs)
     elif path.suffix.lower() in spreadsheet.SUFFIXES:
         concepts = _from_table(path)
     else:
@@ -38,28 +52,47 @@ def read_pool_file(path: Path) -> list[Concept]:
         raise InputError(
             f"{shown(path)}: has {len(concepts):,} phrases. Cut it to the limit of {MAX_PHRASES:,}."
         )
-    return [concept for concept in concepts if concept.phrase]
+    return WrittenPool(path, author, [concept for concept in concepts if concept.phrase])
+
+
+def generated_pool(path: Path, record: PoolRecord) -> WrittenPool:
+    if record.unanswered:
+        lacking = counted(len(record.unanswered), "reply", "replies")
+        raise InputError(f"{shown(path)}: still lacks {lacking}. Repeat the command that began it.")
+    concepts = [
+        Concept(prompt.class_name, phrase, prompt.category, prompt.length)
+        for prompt, reply in record.answered.items()
+        for phrase in reply.phrases
+    ]
+    return WrittenPool(path, record.author, concepts)
 
 
 def trimmed(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
-def _from_json(path: Path) -> list[Concept]:
-    shape = 'Write it as {"class": ["phrase", …], …}.'
+def _json_pairs(path: Path) -> tuple[tuple[str, object], ...]:
     try:
         # As pairs, so that a class that is given twice keeps both of its lists.
         pairs = json.loads(read_text(path, LIMIT_MB), object_pairs_hook=tuple)
     except json.JSONDecodeError as error:
-        raise InputError(f"{shown(path)}, line {error.lineno}: is not JSON ({error.msg}). {shape}") from error
+        raise InputError(
+            f"{shown(path)}, line {error.lineno}: is not JSON ({error.msg}). {_JSON_SHAPE}"
+        ) from error
     except RecursionError:
         pairs = None
     if not isinstance(pairs, tuple):
-        raise InputError(f"{shown(path)}: is not a mapping of classes. {shape}")
+        raise InputError(f"{shown(path)}: is not a mapping of classes. {_JSON_SHAPE}")
+    return pairs
+
+
+def _from_json(path: Path, pairs: tuple[tuple[str, object], ...]) -> list[Concept]:
+    concepts = []
     for name, phrases in pairs:
         if not (isinstance(phrases, list) and all(isinstance(phrase, str) for phrase in phrases)):
-            raise InputError(f"{shown(path)}: the class '{name}' has no list of phrases. {shape}")
-    return [Concept(trimmed(name), trimmed(phrase)) for name, phrases in pairs for phrase in phrases]
+            raise InputError(f"{shown(path)}: the class '{name}' has no list of phrases. {_JSON_SHAPE}")
+        concepts += [Concept(trimmed(name), trimmed(phrase)) for phrase in phrases]
+    return concepts
 
 
 def _from_table(path: Path) -> list[Concept]:

@@ -5,15 +5,15 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
-from adacbm.concepts.pool_files import Concept, read_pool_file
+from adacbm.concepts.places import POOL_NAMES, NotGenerated, PoolPlaces, find_pool
+from adacbm.concepts.pool_files import Concept, WrittenPool
 from adacbm.data.dataset import Dataset, folded
-from adacbm.errors import Absent, InputError, some_of, suggest
+from adacbm.errors import InputError, some_of
 from adacbm.files import digest
 
-POOL_NAMES = ("bundled",)
-_BUNDLED = Path(__file__).parent / "bundled"
+__all__ = ["POOL_NAMES", "NotGenerated", "Pool", "PoolPlaces", "cleaned", "open_pool"]
+
 _PLURAL_ENDINGS = {"y": "ies", "us": "i", "is": "es", "um": "a"}
 _SHORTEST_NAME = 3  # "A" and "2" are codes: a phrase with such a word does not name a class.
 
@@ -24,52 +24,48 @@ class Pool:
     """Sorted, so that a file's order changes no result."""
     author: str
     notes: tuple[str, ...] = ()
+    dropped: tuple[tuple[Concept, str], ...] = ()
+    """What cleaning took out, and why."""
 
     @cached_property
     def fingerprint(self) -> str:
         return digest([(concept.class_name, concept.phrase) for concept in self.concepts])
 
 
-def open_pool(name: str, dataset: Dataset, drop_class_names: bool = True) -> Pool:
-    """`name` is one of `POOL_NAMES`, or a path."""
-    path, author = _locate(name, dataset)
-    written = read_pool_file(path)
-    spellings = sorted({concept.class_name for concept in written})
+def open_pool(
+    name: str, dataset: Dataset, drop_class_names: bool = True, places: PoolPlaces | None = None
+) -> Pool:
+    """`name` is one of `POOL_NAMES`, an LLM's, or a path. Calls no server. Raises `Absent` or `NotGenerated`."""
+    return cleaned(find_pool(name, dataset, places or PoolPlaces()), dataset, drop_class_names)
+
+
+def cleaned(written: WrittenPool, dataset: Dataset, drop_class_names: bool) -> Pool:
+    file = written.path.name
+    spellings = sorted({concept.class_name for concept in written.concepts})
     class_of = {spelling: match for spelling in spellings if (match := _class_called(spelling, dataset))}
     if lacking := [f"'{one}'" for one in dataset.classes if one not in class_of.values()]:
         raise InputError(
-            f"{path.name}: has no phrases for {some_of(lacking)}. Its classes are {some_of(spellings, 30)}; those "
-            f"of {dataset.name} are {some_of(dataset.classes, 30)}. Rename its classes, or add phrases."
+            f"{file}: has no phrases for {some_of(lacking)}. Its classes are {some_of(spellings, 30) or 'none'}; "
+            f"those of {dataset.name} are {some_of(dataset.classes, 30)}. Rename its classes, or add phrases."
         )
 
     names_a_class = _any_of([*dataset.classes, *class_of] if drop_class_names else [])
     distinct: dict[tuple[str, str], Concept] = {}
-    for concept in sorted(written):
-        if (class_name := class_of.get(concept.class_name)) and not names_a_class.search(
-            folded(concept.phrase)
-        ):
-            key = (class_name, concept.phrase.casefold())
-            distinct.setdefault(key, dataclasses.replace(concept, class_name=class_name))
+    dropped = []
+    for spelt in sorted(concept for concept in written.concepts if concept.class_name in class_of):
+        concept = dataclasses.replace(spelt, class_name=class_of[spelt.class_name])
+        if named := names_a_class.search(folded(concept.phrase)):
+            dropped.append((concept, f"holds the class name '{named[0]}'"))
+        elif distinct.setdefault((concept.class_name, concept.phrase.casefold()), concept) is not concept:
+            dropped.append((concept, "is a repeat"))
     if emptied := sorted(set(dataset.classes) - {class_name for class_name, _ in distinct}):
         raise InputError(
-            f"{path.name}: every phrase of '{emptied[0]}' holds a class's name, and is dropped. "
+            f"{file}: every phrase of '{emptied[0]}' holds a class's name, and is dropped. "
             "Reword them, or set concepts.drop_class_names=false."
         )
     unused = [f"'{spelling}'" for spelling in spellings if spelling not in class_of]
-    note = f"{path.name}: {dataset.name} has no class {some_of(unused)}, so those phrases are not used."
-    return Pool(tuple(sorted(distinct.values())), author, (note,) if unused else ())
-
-
-def _locate(name: str, dataset: Dataset) -> tuple[Path, str]:
-    if name == "bundled":
-        if dataset.builtin is None:
-            raise Absent(
-                name, f"there is no such pool for {dataset.name}. Set concepts.pool to a file of phrases."
-            )
-        return _BUNDLED / f"{dataset.builtin.name}.csv", "model-written"
-    if not Path(name).is_file():
-        raise Absent(name, f"is no file and no pool's name. {suggest(Path(name).name, POOL_NAMES)}")
-    return Path(name), "the user's file"
+    note = f"{file}: {dataset.name} has no class {some_of(unused)}, so those phrases are not used."
+    return Pool(tuple(sorted(distinct.values())), written.author, (note,) if unused else (), tuple(dropped))
 
 
 def _class_called(spelling: str, dataset: Dataset) -> str | None:

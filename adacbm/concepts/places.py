@@ -1,0 +1,87 @@
+"""From what the user calls a pool to its phrases: in the package, the data root, the outputs or a file."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from adacbm.concepts.llm import Llm
+from adacbm.concepts.pool_files import WrittenPool, generated_pool, read_pool_file
+from adacbm.concepts.shelf import Shelf
+from adacbm.data.dataset import Dataset
+from adacbm.errors import Absent, counted, suggest
+from adacbm.files import shown
+
+_BUNDLED = Path(__file__).parent / "bundled"
+_PAPERS_POOLS = {
+    "paper-gpt4": ("gpt_concepts", "GPT-4, from the AdaCBM paper"),
+    "paper-doctor": ("doctor_concepts", "a doctor, from the AdaCBM paper"),
+}
+_PAPERS_FILES = {"bccd": "BCCD.json", "ham10000": "HAM10000.json", "eyepacs": "DTR.json"}
+POOL_NAMES = ("bundled", *_PAPERS_POOLS)
+
+
+class NotGenerated(Absent):
+    """An LLM's pool that is missing or unfinished, and that could be generated now."""
+
+    def __init__(self, name: str, reason: str, requests: int = 0) -> None:
+        super().__init__(name, reason)
+        self.requests = requests
+
+
+@dataclass(frozen=True)
+class PoolPlaces:
+    data_root: Path = Path("data")
+    out: Path = Path("outputs")
+    llms: Mapping[str, Llm] = field(default_factory=dict, hash=False)
+
+
+def find_pool(name: str, dataset: Dataset, places: PoolPlaces) -> WrittenPool:
+    if name in places.llms:
+        return _of_llm(places.llms[name], dataset, places.out)
+    if name in _PAPERS_POOLS:
+        return _of_paper(name, dataset, places.data_root)
+    if name != "bundled":
+        return pool_in_file(name, places)
+    if dataset.builtin is None:
+        command = (
+            f"adacbm concepts generate {shlex.quote(shown(dataset.path or Path(dataset.name)))} --llm MODEL"
+        )
+        raise Absent(
+            name,
+            f"there is no such pool for {dataset.name}. Generate one with `{command}`, "
+            "or set concepts.pool to a file of phrases.",
+        )
+    return read_pool_file(_BUNDLED / f"{dataset.builtin.name}.csv", "model-written")
+
+
+def pool_in_file(name: str, places: PoolPlaces) -> WrittenPool:
+    path = Path(name)
+    if path.is_file():
+        return read_pool_file(path)
+    if stored := Shelf(places.out, path.name).paths():
+        advice = f"Name the generated pool by its file, {shown(stored[0])}, or list its LLM under `llms`."
+    else:
+        advice = suggest(path.name, [*POOL_NAMES, *places.llms])
+    raise Absent(name, f"is no file and no pool's name. {advice}")
+
+
+def _of_paper(name: str, dataset: Dataset, data_root: Path) -> WrittenPool:
+    folder, author = _PAPERS_POOLS[name]
+    file = _PAPERS_FILES.get(dataset.builtin.name if dataset.builtin else "")
+    fetch = "`adacbm data fetch paper` downloads the paper's pools."
+    if file is None:
+        reason = f"there is none for {dataset.name}, only for {', '.join(_PAPERS_FILES)}."
+        raise Absent(name, reason if (data_root / folder).is_dir() else f"{reason} {fetch}")
+    if not (path := data_root / folder / file).is_file():
+        raise Absent(name, f"there is no {shown(path)}. {fetch}")
+    return read_pool_file(path, author)
+
+
+def _of_llm(llm: Llm, dataset: Dataset, out: Path) -> WrittenPool:
+    path, record = Shelf(out, llm.name).record_for(llm, dataset)
+    if waiting := len(record.unanswered):
+        llm.key()
+        reason = f"its pool for {dataset.name} takes {counted(waiting, 'request')} to {llm.model} at {llm.address}."
+        raise NotGenerated(llm.name, f"{reason} A launch or `adacbm prepare` sends them.", waiting)
+    return generated_pool(path, record)

@@ -1,0 +1,45 @@
+"""One line of an LLM's reply: whether it speaks to the user, and its words without markup."""
+
+import re
+import unicodedata
+
+_REFUSAL = re.compile(
+    r"^\W*(?:sorry|unfortunately|as an? (?:AI|language model)|(?:my )?apolog)"
+    r"|\bI(?:['\u2019]m| am) (?:sorry|unable|not able|afraid|an AI|not a)"
+    r"|\bI (?:can['\u2019]?t|cannot|can not|won['\u2019]t|do not|don['\u2019]t|must decline|apologi)",
+    re.IGNORECASE,
+)
+_REMARK = re.compile(
+    r"^\W*(?:sure|certainly|of course|absolutely|okay|here(?:['\u2019]s| is| are)|below (?:is|are)|note|please"
+    r"|disclaimer|remember|keep in mind|let me|feel free|hope|overall|in (?:summary|conclusion)|the following"
+    r"|these|each (?:of these|sentence|phrase|line)|(?:always )?consult|it(?:['\u2019]s| is) important"
+    r"|I(?:['\u2019]\w+)?)\b"
+    r"|\b(?:you|your|as follows)\b|[:!?][*_]*$|^\(.*\)$",
+    re.IGNORECASE,
+)
+_LABEL = re.compile(r"(?:\*\*|__)([^*_]+?)(?::(?:\*\*|__)|(?:\*\*|__)\s*(?::|\s[-–—]))\s+(\S.*)")
+_LONGEST_LABEL = 2
+_CATEGORY_LABEL = re.compile(r"^(?:colou?r|shape|size|texture|sentence|phrase)s?(?: \d+)?:\s+", re.IGNORECASE)
+_MARKUP = re.compile(r"\*+|`+|(?<!\w)_+|_+(?!\w)|</?(?:b|i|em|strong|li|[uo]l|p|br|answer)\s*/?>|<\|\w+\|>")
+_WORD_COUNT = re.compile(r"[(\[]\d+(?:[-–]\d+)? words?[)\]]", re.IGNORECASE)
+_QUOTED = re.compile(r"[\"'\u201c\u2018\u201e«]([^\"\u201c\u201d]*)[\"'\u201d\u2019\u201c»]")
+_TRAILING = " .,;。"
+
+
+def is_refusal(line: str) -> bool:
+    return bool(_REFUSAL.search(line))
+
+
+def is_remark(line: str) -> bool:
+    return bool(_REMARK.search(line)) or is_refusal(line)
+
+
+def plain(line: str) -> str:
+    if labelled := _LABEL.fullmatch(line.strip()):
+        # "**Pink**: pale pink patches" has a label, but "**Pale pink patches**: seen early" has a comment.
+        line = labelled[1] if len(labelled[1].split()) > _LONGEST_LABEL else labelled[2]
+    words = unicodedata.normalize("NFC", _WORD_COUNT.sub("", _MARKUP.sub("", line))).split()
+    text = " ".join(filter(None, ("".join(filter(str.isprintable, word)) for word in words)))
+    text = _CATEGORY_LABEL.sub("", text).rstrip(_TRAILING)
+    quoted = _QUOTED.fullmatch(text)
+    return quoted[1].strip().rstrip(_TRAILING) if quoted else text
