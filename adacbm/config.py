@@ -48,6 +48,21 @@ class UtilitySettings(CountSettings):
 
 
 @dataclass(frozen=True)
+class SubmodularSettings(CountSettings):
+    discriminability_weight: float = setting(1e7, minimum=0, maximum=1e15)
+    coverage_weight: float = setting(0.1, minimum=0, maximum=1e15)
+
+
+@dataclass(frozen=True)
+class FilterSettings(CountSettings):
+    max_characters: int = setting(0, minimum=0)
+    """0 is no limit."""
+    class_cosine: float = setting(0.85, above=0, maximum=1)
+    pair_cosine: float = setting(0.9, above=0, maximum=1)
+    drop_fraction: float = setting(0.25, minimum=0, below=1)
+
+
+@dataclass(frozen=True)
 class AdapterSettings(Section):
     prefix = "adapter."
     position: str = setting("image", choices=("image", "text", "both", "none"))
@@ -67,6 +82,8 @@ class TrainSettings(Section):
 MODELS["adacbm"] = Part("adacbm.models.adacbm:build", (ConceptSettings, AdapterSettings, TrainSettings))
 
 SELECTIONS["utility"] = Part("adacbm.concepts.utility:by_utility", (UtilitySettings,))
+SELECTIONS["submodular"] = Part("adacbm.concepts.submodular:by_submodular", (SubmodularSettings,))
+SELECTIONS["label_free"] = Part("adacbm.concepts.label_free:by_filters", (FilterSettings,))
 SELECTIONS["random"] = Part("adacbm.concepts.controls:at_random", (CountSettings,))
 SELECTIONS["all"] = Part("adacbm.concepts.controls:whole_pool")
 

@@ -10,6 +10,11 @@ from numpy.typing import NDArray
 
 from adacbm.concepts.pool_files import Concept
 from adacbm.data.feature_set import Labelled
+from adacbm.encoders.embedder import Embedder
+
+BLOCK = 1024
+"""Rows at a time, where a whole matrix could fill the memory."""
+BEST_IMAGES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +34,8 @@ class Candidates:
     embeddings: NDArray[np.floating[Any]]
     classes: Sequence[str]
     train: Labelled
+    embedder: Embedder | None = None
+    """For the class names, which are encoded only for a selection that looks at them."""
 
     @cached_property
     def labels(self) -> NDArray[np.int64]:
@@ -43,6 +50,31 @@ class Candidates:
         """Training images × phrases: the raw dot products."""
         features = self.train.features.astype(np.float32)
         return (features @ self.embeddings[phrases].astype(np.float32).T).astype(np.float64)
+
+    @cached_property
+    def class_embeddings(self) -> NDArray[np.floating[Any]]:
+        if self.embedder is None:
+            raise ValueError("These candidates have no embedder for their class names.")
+        by_name = self.embedder.phrases(self.classes)
+        self.embedder.unload()
+        return np.stack([by_name[name] for name in self.classes])
+
+    @cached_property
+    def class_means(self) -> NDArray[np.float64]:
+        """Phrases × classes: the mean response on each class's images."""
+        features, labels = self.train.features, self.train.labels
+        centres = [
+            features[labels == label].mean(axis=0, dtype=np.float64) for label in range(len(self.classes))
+        ]
+        return self.embeddings.astype(np.float64) @ np.stack(centres).T
+
+    @cached_property
+    def five_image_cosine(self) -> NDArray[np.float32]:
+        """Each phrase's mean cosine to the five images that match it best, of any class."""
+        images, phrases = unit_rows(self.train.features), unit_rows(self.embeddings)
+        best = min(BEST_IMAGES, len(images))
+        blocks = (phrases[start : start + BLOCK] @ images.T for start in range(0, len(phrases), BLOCK))
+        return np.concatenate([np.partition(block, -best)[:, -best:].mean(axis=1) for block in blocks])
 
     @cached_property
     def _statistics(self) -> tuple[NDArray[np.float64], list[NDArray[np.float64]]]:
@@ -70,3 +102,10 @@ class Candidates:
         rows = list(chosen)
         concepts = tuple(self.concepts[row] for row in rows)
         return ConceptSet(concepts, self.embeddings[rows], self.labels[rows], self.utility[rows])
+
+
+def unit_rows(vectors: NDArray[np.floating[Any]]) -> NDArray[np.float32]:
+    """A row of zeros stays one."""
+    rows = vectors.astype(np.float32)
+    norms: NDArray[np.float32] = np.linalg.norm(rows, axis=1, keepdims=True)
+    return rows / np.maximum(norms, np.finfo(np.float32).tiny)

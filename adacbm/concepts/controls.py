@@ -1,11 +1,12 @@
 """Selections that do not look at the images, to show what selecting is worth."""
 
 from adacbm.concepts.candidates import Candidates
+from adacbm.concepts.selection import Selection
 from adacbm.config import CountSettings, RunConfig
 from adacbm.files import digest
 
 
-def at_random(candidates: Candidates, config: RunConfig, seed: int) -> list[int]:
+def at_random(candidates: Candidates, config: RunConfig, seed: int) -> Selection:
     """Each seed draws anew, so a cell's spread includes that of the draw."""
 
     def lot(position: int) -> str:
@@ -13,8 +14,12 @@ def at_random(candidates: Candidates, config: RunConfig, seed: int) -> list[int]
         return digest([seed, concept.class_name, concept.phrase])
 
     k = config[CountSettings].k
-    return [position for phrases in candidates.by_class for position in sorted(phrases.tolist(), key=lot)[:k]]
+    draws = [sorted(phrases.tolist(), key=lot) for phrases in candidates.by_class]
+    return Selection(
+        chosen=[position for draw in draws for position in draw[:k]],
+        dropped={position: f"was not drawn with seed {seed}" for draw in draws for position in draw[k:]},
+    )
 
 
-def whole_pool(candidates: Candidates, config: RunConfig, seed: int) -> list[int]:
-    return [position for phrases in candidates.by_class for position in phrases.tolist()]
+def whole_pool(candidates: Candidates, config: RunConfig, seed: int) -> Selection:
+    return Selection([position for phrases in candidates.by_class for position in phrases.tolist()])

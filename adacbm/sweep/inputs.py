@@ -5,14 +5,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from adacbm.concepts.candidates import Candidates, ConceptSet
-from adacbm.config import ConceptSettings
+from adacbm.concepts.selection import select
 from adacbm.data.feature_set import FeatureSet
 from adacbm.data.splits import SplitDataset
 from adacbm.encoders.embedder import Embedder
 from adacbm.encoders.sources import EncoderSource
 from adacbm.errors import Absent, InputError
-from adacbm.registry import SELECTIONS
 from adacbm.runs.identity import Materials
+from adacbm.terminal import warn
 from adacbm.training.events import Run
 
 
@@ -45,9 +45,11 @@ class InputLoader:
         return self._features[materials.data, materials.encoder]
 
     def concepts(self, run: Run, materials: Materials) -> ConceptSet:
-        select = SELECTIONS[run.config[ConceptSettings].selection].load()
-        chosen = tuple(select(self._candidates[materials], run.config, run.seed))
+        selection = select(self._candidates[materials], run.config, run.seed)
+        chosen = tuple(selection.chosen)
         if (materials, chosen) not in self._concepts:
+            for note in selection.notes:
+                warn(f"{materials.data.dataset.name}: {note}")
             self._concepts[materials, chosen] = self._candidates[materials].take(chosen)
         return self._concepts[materials, chosen]
 
@@ -66,4 +68,6 @@ class InputLoader:
                 f"{materials.data.dataset.name}: its features have {train.features.shape[1]} dimensions, but "
                 f"{materials.encoder.name} gives {embeddings.shape[1]}. Correct the file's 'encoder'."
             )
-        self._candidates[materials] = Candidates(materials.pool.concepts, embeddings, features.classes, train)
+        self._candidates[materials] = Candidates(
+            materials.pool.concepts, embeddings, features.classes, train, embedder
+        )

@@ -11,7 +11,9 @@ POOL = [Concept(name, f"trait {number}") for name, size in (("a", 20), ("b", 3))
 def select(method, seed=0, pool=POOL):
     """With no embeddings and no images, which a control must not look at."""
     candidates = Candidates(pool, embeddings=None, classes=("b", "a"), train=None)
-    return [pool[position] for position in method(candidates, RunConfig.resolve({"concepts.k": 5}), seed)]
+    return [
+        pool[position] for position in method(candidates, RunConfig.resolve({"concepts.k": 5}), seed).chosen
+    ]
 
 
 def test_random_takes_k_distinct_phrases_of_each_class_or_all_that_it_has():

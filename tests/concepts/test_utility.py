@@ -13,7 +13,9 @@ from adacbm.data.feature_set import Labelled
 
 
 def select(candidates, k, gamma=0.9):
-    return by_utility(candidates, RunConfig.resolve({"concepts.k": k, "concepts.gamma": gamma}), seed=0)
+    return by_utility(
+        candidates, RunConfig.resolve({"concepts.k": k, "concepts.gamma": gamma}), seed=0
+    ).chosen
 
 
 def candidates_of(features, labels, embeddings, phrase_classes):

@@ -1,0 +1,24 @@
+"""The interface of a selection method: `(candidates, config, seed) -> Selection`, registered in `config.py`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from adacbm.concepts.candidates import Candidates
+from adacbm.config import ConceptSettings, RunConfig
+from adacbm.registry import SELECTIONS
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Phrases go by their position among the candidates."""
+
+    chosen: list[int]
+    """Class by class, the best first."""
+    dropped: Mapping[int, str] = field(default_factory=dict)
+    """Why each other phrase was not chosen."""
+    notes: tuple[str, ...] = ()
+
+
+def select(candidates: Candidates, config: RunConfig, seed: int) -> Selection:
+    selection: Selection = SELECTIONS[config[ConceptSettings].selection].load()(candidates, config, seed)
+    return selection
