@@ -1,14 +1,18 @@
 """Encoders that open_clip loads: by architecture and tag, from the hub, or from a folder."""
 
 import difflib
+import json
 import logging
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import open_clip
 import torch
+from open_clip.push_to_hf_hub import save_for_hf
 from PIL.Image import Image
 
-from adacbm.encoders.sources import EncoderSource
+from adacbm.encoders.sources import TEXT_TOWER, EncoderSource
 from adacbm.errors import InputError
 
 
@@ -23,7 +27,10 @@ class OpenClipEncoder:
             architecture, _, tag = source.location.partition("/")
             self.repository = _repository_of(source, architecture, tag)
         # Unlike `create_model`, this raises where it would otherwise fall back on random weights.
-        model, self._transform = open_clip.create_model_from_pretrained(architecture, tag)
+        model, self._transform = open_clip.create_model_from_pretrained(
+            architecture, tag, **_own_text_tower(source)
+        )
+        self._architecture = architecture
         self.model: torch.nn.Module = model
         self._embed_pixels, self._embed_tokens = model.encode_image, model.encode_text
         self._tokenizer = open_clip.get_tokenizer(architecture)
@@ -49,6 +56,19 @@ class OpenClipEncoder:
     def embed_tokens(self, tokens: dict[str, torch.Tensor]) -> torch.Tensor:
         embeddings: torch.Tensor = self._embed_tokens(tokens["input_ids"], normalize=False)
         return embeddings
+
+    def save(self, folder: Path) -> None:
+        config = open_clip.get_model_config(self._architecture)
+        save_for_hf(self.model, self._tokenizer, config, folder, safe_serialization=True)
+
+
+def _own_text_tower(source: EncoderSource) -> dict[str, Any]:
+    """A pulled folder holds the config that open_clip would otherwise ask the hub for."""
+    folder = Path(source.location.removeprefix("local-dir:"))
+    if not (source.is_folder and (folder / TEXT_TOWER).is_dir()):
+        return {}
+    text = json.loads((folder / "open_clip_config.json").read_bytes())["model_cfg"]["text_cfg"]
+    return {"text_cfg": text | {"hf_model_name": str(folder / TEXT_TOWER), "hf_model_pretrained": False}}
 
 
 def _repository_of(source: EncoderSource, architecture: str, tag: str) -> str | None:

@@ -36,6 +36,7 @@ class TransformersEncoder:
                 f"{some_of(sorted(loading['missing_keys']), 3)}. Get a whole copy of the model."
             )
         self.model: torch.nn.Module = model
+        self._save_model = model.save_pretrained
         self.repository = None if source.is_folder else source.location
         self._embed_pixels, self._embed_tokens = model.get_image_features, model.get_text_features
         self._processor = transformers.AutoProcessor.from_pretrained(source.location, trust_remote_code=False)
@@ -66,6 +67,10 @@ class TransformersEncoder:
     def embed_tokens(self, tokens: dict[str, torch.Tensor]) -> torch.Tensor:
         embeddings: torch.Tensor = self._embed_tokens(**tokens).pooler_output
         return embeddings
+
+    def save(self, folder: Path) -> None:
+        self._save_model(folder)
+        self._processor.save_pretrained(folder)
 
 
 def _quieten_transformers() -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ class MatchingEncoder:
         self._warned = False
 
     @cached_property
-    def source(self) -> EncoderSource:
+    def _source(self) -> EncoderSource:
         was_folder = self._identity.startswith("folder:")
         if self._given is None and was_folder:
             raise InputError(
@@ -60,37 +61,43 @@ class MatchingEncoder:
             raise Absent(absent.name, f"{absent.reason} {fix}") from absent
         embeddings = np.stack([by_digest[example.digest] for example in dataset.examples])
         if embeddings.shape[1:] != next(iter(self._phrases.values())).shape:
-            raise self._another(self.source, "its embeddings have another size")
-        if not self.source.is_folder:
-            self.check_revision(self._embedder.revision)
+            raise self._another(self._source, "its embeddings have another size")
+        self._check_revision(self._embedder.revision)
         return embeddings
 
-    def check_revision(self, revision: str) -> None:
+    def save(self, folder: Path) -> None:
+        from adacbm.encoders.saving import save_encoder
+
+        self._check_phrases()
+        self._check_revision(save_encoder(self._source, folder))
+
+    def _check_revision(self, revision: str) -> None:
         """Only a warning, as a new commit on the hub often changes no weight."""
-        if not self._warned and not set(revision.split(", ")) <= set(self._revision.split(", ")):
+        is_known = set(revision.split(", ")) <= set(self._revision.split(", "))
+        if not (is_known or self._warned or self._source.is_folder):
             self._warned = True
             warn(
-                f"this model was trained with revision {self._revision} of {self.source.name}, and this "
+                f"this model was trained with revision {self._revision} of {self._source.name}, and this "
                 f"machine has {revision}. If the weights differ, so do the predictions."
             )
 
-    def check(self) -> None:
+    def _check_phrases(self) -> None:
         """A folder that stands in for a hub's model must embed the model's phrases as that did."""
-        if self.source.identity == self._identity:
+        if self._source.identity == self._identity:
             return
         for phrase, vector in self._unchecked.phrases(list(self._phrases)[:PHRASES_PROBED]).items():
             expected = self._phrases[phrase].astype(np.float64)
             allowed = MAX_RELATIVE_ERROR * np.linalg.norm(expected)
             if vector.shape != expected.shape or np.linalg.norm(vector - expected) > allowed:
-                raise self._another(self.source, "it embeds the model's phrases differently")
+                raise self._another(self._source, "it embeds the model's phrases differently")
 
     @cached_property
     def _unchecked(self) -> Embedder:
-        return Embedder(self.source)
+        return Embedder(self._source)
 
     @cached_property
     def _embedder(self) -> Embedder:
-        self.check()
+        self._check_phrases()
         return self._unchecked
 
     def _another(self, source: EncoderSource, evidence: str) -> InputError:

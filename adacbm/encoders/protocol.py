@@ -1,6 +1,7 @@
 """What we need of a frozen encoder, whichever library it comes from."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Protocol
 
 import torch
@@ -24,3 +25,6 @@ class Encoder(Protocol):
     def embed_pixels(self, pixels: torch.Tensor) -> torch.Tensor: ...
 
     def embed_tokens(self, tokens: dict[str, torch.Tensor]) -> torch.Tensor: ...
+
+    def save(self, folder: Path) -> None:
+        """In its library's own layout."""

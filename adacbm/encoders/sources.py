@@ -21,6 +21,8 @@ SHORT_NAMES = {
     "biomedclip": "open_clip:hf-hub:microsoft/BiomedCLIP-PubMedBERT_256-vit_base_patch16_224",
     "plip": "hf:vinid/plip",
 }
+TEXT_TOWER = ".text_tower"
+"""In a saved encoder's folder. It is hidden, so that it leaves the folder's identity as it was."""
 _FAMILIES = ("hf", "open_clip")
 _LOCATION = re.compile(r"(hf-hub:)?\w[\w.-]*/\w[\w.-]*")
 

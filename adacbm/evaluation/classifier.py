@@ -20,7 +20,7 @@ from adacbm.evaluation.inputs import Inputs, Picture, as_dataset, gather
 from adacbm.files import absolute
 from adacbm.models.adacbm import AdaCBM
 from adacbm.models.checkpoint import ModelDescription, find_checkpoint, read_description
-from adacbm.models.restore import restore
+from adacbm.models.restore import encoder_of, restore
 
 _BATCH = 64
 
@@ -112,11 +112,8 @@ def load_classifier(
     model = restore(file, description)
     if encoder is None and (file.parent / ENCODER_FOLDER).is_dir():
         encoder = file.parent / ENCODER_FOLDER
-    phrases = dict(zip(description.phrases, model.concepts.numpy(), strict=True))
     given = None if encoder is None else os.fspath(encoder)
-    return Classifier(
-        model, description, MatchingEncoder(description.encoder, description.encoder_revision, phrases, given)
-    )
+    return Classifier(model, description, encoder_of(model, description, given))
 
 
 def _plain(phrase: str) -> str:

@@ -54,6 +54,13 @@ class Explanation:
     def excluded(self) -> list[str]:
         return list(dict.fromkeys(self.concepts["concept"][self.concepts["excluded"]]))
 
+    @property
+    def verdict(self) -> str:
+        return self.with_probability(self.prediction)
+
+    def with_probability(self, name: str) -> str:
+        return f"{name} ({as_per_cent(self.probabilities[name])})"
+
     def top(self, count: int = 5) -> pd.DataFrame:
         """The predicted class's concepts, by falling contribution."""
         own = self._active[self._active["class"] == self.prediction]
@@ -73,7 +80,7 @@ class Explanation:
 
     def __repr__(self) -> str:
         concepts = "; ".join(self.top(3)["concept"])
-        return f"<{self.image}: {self.prediction} ({as_per_cent(self.probabilities.max())}): {concepts}>"
+        return f"<{self.image}: {self.verdict}: {concepts}>"
 
     @cached_property
     def _active(self) -> pd.DataFrame:
@@ -89,3 +96,7 @@ def as_per_cent(probability: float) -> str:
     if not 0.001 <= probability <= 0.999:
         return "< 0.1 %" if probability < 0.5 else "> 99.9 %"
     return f"{100 * probability:.1f} %"
+
+
+def signed(value: float, digits: int = 2) -> str:
+    return f"{value:+.{digits}f}".replace("-", "−")

@@ -20,6 +20,7 @@ from adacbm.evaluation.image_list import images_listed_in
 from adacbm.files import absolute, digest
 
 PHANTOM_IMAGES_A_CLASS = 2
+THUMBNAIL_SIDE = 768
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,12 @@ class Picture:
     file: Path | None = None
     digest: str = ""
     """A file's is computed only once it is needed."""
+
+    def thumbnail(self) -> Image.Image:
+        """Its pixels alone: what a camera or a scanner wrote into the file stays behind."""
+        image = self.open()
+        image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+        return Image.frombytes(image.mode, image.size, image.tobytes())
 
 
 OneInput: TypeAlias = str | os.PathLike[str] | Image.Image | Picture

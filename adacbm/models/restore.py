@@ -8,6 +8,7 @@ import torch
 
 from adacbm.concepts.candidates import ConceptSet
 from adacbm.config import RunConfig, RunSettings, known_settings
+from adacbm.encoders.matching import MatchingEncoder
 from adacbm.encoders.sources import PREPROCESSING_VERSION
 from adacbm.errors import InputError
 from adacbm.files import shown
@@ -34,6 +35,11 @@ def restore(file: Path, description: ModelDescription) -> AdaCBM:
     if not all(tensor.isfinite().all() for tensor in model.state_dict().values()):
         raise damaged(file, "some of its weights are not finite")
     return model.eval().requires_grad_(False)
+
+
+def encoder_of(model: AdaCBM, description: ModelDescription, given: str | None) -> MatchingEncoder:
+    phrases = dict(zip(description.phrases, model.concepts.numpy(), strict=True))
+    return MatchingEncoder(description.encoder, description.encoder_revision, phrases, given)
 
 
 def _config(file: Path, description: ModelDescription) -> RunConfig:

@@ -10,6 +10,7 @@ from adacbm.evaluation.names import METRICS, SPLIT_TITLES
 from adacbm.files import digest
 from adacbm.models.checkpoint import FILE_NAME, read_description
 from adacbm.reporting.formats import _markdown_text as text
+from adacbm.reporting.notices import ABOUT_CONCEPTS, NOT_A_DEVICE
 from adacbm.reporting.tables import BLANK
 from adacbm.runs.best import Choice, as_figure, controls_of
 from adacbm.runs.plan_record import DataSummary
@@ -17,12 +18,6 @@ from adacbm.runs.results import Results
 from adacbm.runs.store import RunStore
 from adacbm.settings import as_text
 
-NOT_A_DEVICE = (
-    "For research only. This is not a medical device, and must not be used to diagnose or treat anyone."
-)
-ABOUT_CONCEPTS = (
-    "A concept's score is learned from the class labels alone. It does not show that the finding is present."
-)
 _USAGE = (
     "adacbm predict FOLDER IMAGES... --to predictions.csv\nadacbm explain FOLDER IMAGES... --to cases.html"
 )

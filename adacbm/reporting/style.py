@@ -22,7 +22,7 @@ from adacbm.terminal import warn
 
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
 """Okabe and Ito's."""
-BLUE, RED, GREEN = PALETTE[:3]
+BLUE, RED, GREEN, PURPLE = PALETTE[:4]
 GREY = "#666666"
 SOFTWARE = "adacbm"
 """In the metadata of each file."""
@@ -34,11 +34,11 @@ _SETTINGS = {
     "axes.spines.top": False,
     "axes.titlesize": 10,
     "figure.constrained_layout.use": True,
+    "figure.dpi": 200,
     "font.size": 9,
     "grid.color": "#DDDDDD",
     "legend.frameon": False,
     "pdf.fonttype": 42,  # Journals refuse Type 3 fonts.
-    "savefig.dpi": 200,
 }
 
 

@@ -1,0 +1,76 @@
+"""`adacbm predict`, and the arguments that it shares with `adacbm explain`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from adacbm.cli.grids import print_grid
+from adacbm.errors import counted
+from adacbm.files import absolute, shown, write_csv
+from adacbm.terminal import say
+
+ROWS_SHOWN_WHEN_WRITING = 10
+
+Model = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A pulled folder, a run's folder or a checkpoint.")
+]
+Images = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="IMAGES...", help="Files, folders or manifests; `phantom` is a few synthetic images."
+    ),
+]
+Exclude = Annotated[
+    list[str] | None,
+    typer.Option("--exclude", metavar="PHRASE", help="Drop this concept. Repeat it for more."),
+]
+Top = Annotated[int, typer.Option("--top", min=1, max=100, metavar="N", help="How many concepts to show.")]
+Encoder = Annotated[
+    str | None,
+    typer.Option("--encoder", metavar="DIR", help="A folder with the encoder that it was trained with."),
+]
+
+
+def predict(
+    model: Model,
+    images: Images,
+    to: Annotated[
+        Path | None, typer.Option("--to", metavar="FILE.csv", help="Write every column here.")
+    ] = None,
+    exclude: Exclude = None,
+    top: Top = 3,
+    encoder: Encoder = None,
+) -> None:
+    """Give each image's class, probabilities and top concepts, in the order given."""
+    from adacbm.cli.output_files import check_output
+    from adacbm.evaluation.inputs import gather
+
+    pictures = gather(images)
+    if to:
+        check_output(to, (".csv",), images, pictures)
+
+    from adacbm.evaluation.classifier import load_classifier
+    from adacbm.evaluation.explanation import as_per_cent
+
+    table = load_classifier(model, encoder).predict(pictures, exclude or (), top)
+    rows = [
+        {str(key): cell for key, cell in row.items()}
+        for row in table.round(6).astype(object).where(table.notna(), None).to_dict("records")
+    ]
+    if to:
+        write_csv(absolute(to), rows)
+    lines = [
+        [
+            row["image"],
+            row["prediction"],
+            row.get("concept_1") or "",
+            as_per_cent(row[f"probability/{row['prediction']}"]),
+        ]
+        for row in rows[: ROWS_SHOWN_WHEN_WRITING if to else None]
+    ]
+    print_grid([["image", "prediction", "top concept", "probability"], *lines], labels=3)
+    if len(rows) > len(lines):
+        say(f"and {len(rows) - len(lines):,} more")
+    if to:
+        say(f"\nWrote {shown(to)}  ({counted(len(rows), 'image')})")

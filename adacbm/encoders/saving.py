@@ -1,0 +1,42 @@
+"""An encoder, saved as a folder that loads with no network."""
+
+import shutil
+from pathlib import Path
+
+import torch
+from PIL import Image
+
+from adacbm.data.images import files_under
+from adacbm.encoders.loading import load_encoder, revision_of
+from adacbm.encoders.protocol import Encoder
+from adacbm.encoders.sources import TEXT_TOWER, EncoderSource, find_encoder
+from adacbm.errors import InputError
+
+
+def save_encoder(source: EncoderSource, folder: Path) -> str:
+    """Returns the revision that was saved. A folder is copied as it is, so that it keeps its identity."""
+    encoder = load_encoder(source)
+    if source.is_folder:
+        for name in files_under(Path(source.name)):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(Path(source.name, name), folder / name)
+    else:
+        encoder.save(folder)
+    # open_clip builds a text tower such as BiomedCLIP's from the config in a second repository.
+    if tower := getattr(getattr(encoder.model, "text", None), "config", None):
+        tower.save_pretrained(folder / TEXT_TOWER)
+
+    if not torch.allclose(_sample(encoder), _sample(load_encoder(find_encoder(str(folder)))), atol=1e-4):
+        raise InputError(
+            f"encoder: a saved copy of '{source.name}' gives other embeddings. Pull without --with-encoder, "
+            "and copy this machine's HF_HOME instead."
+        )
+    return revision_of(encoder, source)
+
+
+@torch.inference_mode()
+def _sample(encoder: Encoder) -> torch.Tensor:
+    """The image is not square, so that it also tries the crop."""
+    image = Image.effect_mandelbrot((320, 240), (-2, -1, 1, 1), 20).convert("RGB")
+    pixels, tokens = encoder.preprocess(image)[None], encoder.tokenize(["A round, red cell"])
+    return torch.cat([encoder.embed_pixels(pixels), encoder.embed_tokens(tokens)])

@@ -1,0 +1,99 @@
+"""The paper's Fig. 2: an image with bars for its concepts' contributions and cosines, and for their shares."""
+
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, FigureBase
+
+from adacbm.evaluation.explanation import Explanation, signed
+from adacbm.reporting.notices import ABOUT_CONCEPTS, NOT_A_DEVICE
+from adacbm.reporting.style import (
+    BLUE,
+    GREEN,
+    GREY,
+    PURPLE,
+    RED,
+    keep_text_plain,
+    save_figure,
+    save_pages,
+    styled,
+)
+from adacbm.terminal import printable
+
+WIDTH = 12
+"""In inches, as are the heights."""
+_BAR_HEIGHT, _TITLES_HEIGHT, _FOOTER_HEIGHT = 0.36, 1.0, 0.25
+_MAX_PIXELS = 30_000
+_PHRASE_WIDTH = 36
+
+
+def write_png(explanations: Sequence[Explanation], path: Path, top: int) -> None:
+    save_figure(draw_explanations(explanations, top), path)
+
+
+def write_pdf(explanations: Sequence[Explanation], path: Path, top: int) -> None:
+    save_pages((draw_explanations([case], top) for case in explanations), path)
+
+
+@styled()
+def draw_explanations(explanations: Sequence[Explanation], top: int = 5) -> Figure:
+    """A row for each image."""
+    bars = max(4, *(len(case.contrast(top)) + 1 for case in explanations))
+    heights = [*(_TITLES_HEIGHT + bars * _BAR_HEIGHT for _ in explanations), _FOOTER_HEIGHT]
+    figure = Figure(figsize=(WIDTH, sum(heights)), dpi=min(200, _MAX_PIXELS / sum(heights)))
+    grid = figure.add_gridspec(len(heights), 1, height_ratios=heights)
+    for row, case in enumerate(explanations):
+        _draw_case(figure.add_subfigure(grid[row]), case, top)
+    figure.text(0.5, 0.06 / sum(heights), f"{ABOUT_CONCEPTS} {NOT_A_DEVICE}", ha="center", size=7, color=GREY)
+    keep_text_plain(figure)
+    return figure
+
+
+def _draw_case(row: FigureBase, case: Explanation, top: int) -> None:
+    title = f"{_end_of(case.image, 70)}: {case.verdict}"
+    if case.excluded:
+        title += f"\nWithout {_fitted('; '.join(case.excluded), 100, 1)}. Before: {case.before.verdict}"
+    row.suptitle("\n".join(map(printable, title.splitlines())), x=0.005, ha="left", weight="bold", size=10)
+    picture, contributions, cosines, shares = row.subplots(1, 4, width_ratios=[1.7, 1, 0.8, 1.3])
+    picture.imshow(case.picture.thumbnail(), interpolation="none")
+    picture.set_axis_off()
+
+    own = case.top(top)
+    _bars(contributions, [_fitted(phrase) for phrase in own["concept"]], list(own["contribution"]), RED)
+    contributions.set_title("Contribution", loc="left")
+    _bars(cosines, [""] * len(own), list(own["cosine"]), BLUE, digits=3)
+    cosines.set_title("Cosine", loc="left")
+
+    largest = case.contrast(top)
+    values = [*largest["share"], case.lead - largest["share"].sum()]
+    pairs = zip(largest["concept"], largest["class"], strict=True)
+    labels = [*(_fitted(f"{phrase} ({name})", 42) for phrase, name in pairs), "other concepts and bias"]
+    _bars(shares, labels, values, [*(GREEN if value > 0 else PURPLE for value in values[:-1]), GREY])
+    sides = f"For {_fitted(case.prediction, 30, 1)} (+) or {_fitted(case.runner_up, 30, 1)} (−)"
+    shares.set_title(sides, loc="right")
+
+
+def _bars(
+    axes: Axes, labels: list[str], values: list[float], color: str | list[str], digits: int = 2
+) -> None:
+    bars = axes.barh(np.arange(len(values)), values, height=0.6, color=color)
+    axes.bar_label(bars, [signed(value, digits) for value in values], padding=2, size=8)
+    low, high = min([0, *values]), max([0, *values])
+    room = 0.55 * (high - low or 1)  # For the figures at the bars' ends.
+    axes.set(xlim=(low - room * (low < 0), high + room * (high > 0 or low == 0)), xticks=[])
+    axes.set_ylim(max(len(values), 1) - 0.5, -0.5)
+    axes.set_yticks(range(len(values)), labels, size=8)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    axes.axvline(0, color="black", linewidth=0.8, clip_on=False)
+
+
+def _fitted(text: str, width: int = _PHRASE_WIDTH, lines: int = 2) -> str:
+    return textwrap.fill(printable(" ".join(text.split())), width, max_lines=lines, placeholder="…")
+
+
+def _end_of(path: str, length: int) -> str:
+    return " ".join((path if len(path) <= length else f"…{path[1 - length :]}").split())
