@@ -1,3 +1,20 @@
-"""A sweep platform for AdaCBM, a concept bottleneck classifier of medical images."""
+"""A sweep platform for AdaCBM, a concept bottleneck classifier of medical images.
+
+The names in `__all__` are the whole public API.
+"""
+
+import pkgutil
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from adacbm.api import InputError, SweepResult, load, run_sweep
 
 __version__ = "0.1.0"
+__all__ = ["InputError", "SweepResult", "load", "run_sweep"]
+
+
+def __getattr__(name: str) -> object:
+    """Imported when used, as every command and every worker imports this file."""
+    if name not in __all__:
+        raise AttributeError(f"module 'adacbm' has no attribute '{name}'")
+    return pkgutil.resolve_name(f"adacbm.api:{name}")

@@ -17,7 +17,7 @@ import platformdirs
 
 from adacbm.errors import Damaged, InputError
 
-NPZ_ERRORS = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error)
+NPZ_ERRORS = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 """What reading a damaged `.npz` can raise."""
 
 # A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe comes first.
@@ -85,6 +85,8 @@ def write(path: Path, content: str | bytes) -> None:
             content.encode(errors="backslashreplace") if isinstance(content, str) else content
         )
         scratch.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error  # The name that the user knows.
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -107,12 +109,15 @@ def read_record(path: Path, newest_format: int) -> dict[str, Any]:
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
     """CSV in which text stays text in a spreadsheet. `None` is a blank cell."""
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
-        for row in rows
-    )
-    return text.getvalue()
+    lines = []
+    for row in rows:
+        line = io.StringIO()
+        # The writer quotes a carriage return only if its own line ending has one.
+        csv.writer(line).writerow(
+            f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row
+        )
+        lines.append(line.getvalue().removesuffix("\r\n") + "\n")
+    return "".join(lines)
 
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:

@@ -17,8 +17,9 @@ stderr = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 
 def printable(text: str) -> str:
-    """Users' text, with nothing in it that a terminal would obey."""
-    return _CONTROL_CHARACTERS.sub(lambda match: repr(match.group())[1:-1], text)
+    """Users' text, with nothing in it that a terminal would obey, or could not show."""
+    escaped = _CONTROL_CHARACTERS.sub(lambda match: repr(match.group())[1:-1], text)
+    return escaped.encode(stdout.encoding, "backslashreplace").decode(stdout.encoding)
 
 
 def say(text: str = "", style: str | None = None) -> None:
@@ -36,22 +37,30 @@ def complain(text: str) -> None:
 class ProgressBar:
     """A live bar in a terminal, and a line now and then in a log file."""
 
-    def __init__(self, display: Progress, title: str, total: int) -> None:
-        self._display = display
-        self._task = display.add_task(printable(title), total=total, detail="")
+    def __init__(self, display: Progress, title: str, total: float) -> None:
+        self._display, self._title = display, printable(title)
+        self._task = display.add_task(self._title, total=total, detail="")
+        self._done, self._total = 0.0, total
         self._logged_at = time.monotonic()
 
     def advance(self, steps: int, detail: str = "") -> None:
-        (task,) = self._display.tasks
-        detail = printable(detail or f"{task.completed + steps:,.0f} of {task.total:,.0f}")
-        self._display.update(self._task, advance=steps, detail=detail)
+        done = self._done + steps
+        self.move_to(done, self._total, detail or f"{done:,.0f} of {self._total:,.0f}")
+
+    def move_to(self, done: float, total: float, detail: str) -> None:
+        self._done, self._total = done, total
+        self._display.update(self._task, completed=done, detail=printable(detail))
+        if total != self._display.tasks[0].total:  # Setting it forgets the pace.
+            self._display.update(self._task, total=total)
         if not stderr.is_terminal and time.monotonic() - self._logged_at > SECONDS_BETWEEN_LOG_LINES:
             self._logged_at = time.monotonic()
-            stderr.print(f"{task.description}: {task.percentage:.0f} %, {detail}", soft_wrap=True)
+            stderr.print(
+                f"{self._title}: {int(100 * done / (total or 1))} %, {printable(detail)}", soft_wrap=True
+            )
 
 
 @contextmanager
-def progress(title: str, total: int) -> Iterator[ProgressBar]:
+def progress(title: str, total: float) -> Iterator[ProgressBar]:
     display = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(bar_width=20),

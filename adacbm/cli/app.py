@@ -1,5 +1,6 @@
 """The `adacbm` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import errno
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +8,7 @@ from typing import Annotated
 import typer
 
 import adacbm
-from adacbm.cli import data, launch, report
+from adacbm.cli import concepts, data, explain, launch, predict, pull, report, status, sync
 from adacbm.errors import InputError
 from adacbm.files import shown
 from adacbm.terminal import complain, say
@@ -19,8 +20,15 @@ app = typer.Typer(
 )
 app.command()(launch.sweep)
 app.command()(launch.train)
+app.command()(launch.prepare)
+app.command()(status.status)
 app.command()(report.report)
+app.command()(sync.sync)
+app.command()(pull.pull)
+app.command()(predict.predict)
+app.command()(explain.explain)
 app.add_typer(data.app, name="data")
+app.add_typer(concepts.app, name="concepts")
 
 
 def _print_version(asked: bool) -> None:
@@ -50,7 +58,8 @@ def main(*command: str) -> None:
         sys.exit(BAD_INPUT)
     except OSError as error:
         where = f"{shown(Path(str(error.filename)))}: " if error.filename else ""
-        complain(
-            f"Error: {where}{error.strerror or error}. Check the path, its permissions and the free space."
-        )
+        fix = "Check the path and its permissions"
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            fix = "Free some space: what was finished is kept, and the same command resumes"
+        complain(f"Error: {where}{error.strerror or error}. {fix}.")
         sys.exit(BAD_INPUT)

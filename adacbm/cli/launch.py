@@ -1,4 +1,4 @@
-"""`adacbm sweep` and `adacbm train`."""
+"""`adacbm sweep`, `train` and `prepare`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +9,7 @@ import typer
 from adacbm.cli import options
 from adacbm.cli.invocation import typed_command
 from adacbm.errors import InputError
+from adacbm.interrupts import sigterm_as_ctrl_c
 from adacbm.terminal import complain, say
 
 if TYPE_CHECKING:
@@ -18,18 +19,17 @@ SOME_RUNS_FAILED = 1
 
 
 def sweep(
-    files_and_settings: Annotated[
-        list[str], typer.Argument(metavar="FILE... [KEY=VALUE]...", help="KEY=A,B makes an axis.")
-    ],
+    files_and_settings: options.FilesAndSettings,
     out: options.Out = options.DEFAULT_OUT,
     data_root: options.DataRoot = options.DEFAULT_DATA_ROOT,
     executor: options.Executor = "ray",
+    address: options.Address = None,
     name: options.Name = None,
     dry_run: options.DryRun = False,
     force: options.Force = False,
 ) -> None:
     """Train what each sweep file lacks, and print its tables."""
-    _launch_all(read_sweeps(files_and_settings, name), out, data_root, executor, dry_run, force)
+    _launch_all(_read_sweeps(files_and_settings, name), out, data_root, executor, address, dry_run, force)
 
 
 def train(
@@ -38,6 +38,7 @@ def train(
     out: options.Out = options.DEFAULT_OUT,
     data_root: options.DataRoot = options.DEFAULT_DATA_ROOT,
     executor: options.Executor = "ray",
+    address: options.Address = None,
     name: options.Name = None,
     dry_run: options.DryRun = False,
     force: options.Force = False,
@@ -45,10 +46,37 @@ def train(
     """Train one cell, on one seed unless seeds=N says otherwise."""
     from adacbm.sweep.reader import read_cell
 
-    _launch_all([read_cell(settings or [], name, names_from)], out, data_root, executor, dry_run, force)
+    _launch_all(
+        [read_cell(settings or [], name, names_from)], out, data_root, executor, address, dry_run, force
+    )
 
 
-def read_sweeps(files_and_settings: Sequence[str], name: str | None = None) -> list["Sweep"]:
+def prepare(
+    files_and_settings: options.FilesAndSettings,
+    out: options.Out = options.DEFAULT_OUT,
+    data_root: options.DataRoot = options.DEFAULT_DATA_ROOT,
+    download_only: Annotated[
+        bool, typer.Option("--download-only", help="Encode nothing, as on a login node.")
+    ] = False,
+) -> None:
+    """Download, generate and encode all that the sweeps need, so that they then run with no network."""
+    from adacbm.cli.show_plan import show_left_out
+    from adacbm.sweep import preparation
+    from adacbm.sweep.plan import Plan
+
+    for asked in _read_sweeps(files_and_settings):
+        preparation.fetch_data(asked, data_root.expanduser())
+        plan = preparation.with_generated_pools(Plan.of(asked, data_root.expanduser(), out.expanduser()))
+        if download_only:
+            preparation.download_encoders(plan)
+        else:
+            preparation.load_inputs(plan, is_done=lambda _: False)
+        rest = "; it will encode when it runs" if download_only else ""
+        say(f"{asked.name}: needs no network now{rest}.", style="bold")
+        show_left_out(plan.left_out)
+
+
+def _read_sweeps(files_and_settings: Sequence[str], name: str | None = None) -> list["Sweep"]:
     from adacbm.sweep.reader import read_sweep
 
     def is_file(word: str) -> bool:
@@ -69,35 +97,44 @@ def read_sweeps(files_and_settings: Sequence[str], name: str | None = None) -> l
 
 
 def _launch_all(
-    sweeps: list["Sweep"], out: Path, data_root: Path, executor: str, dry_run: bool, force: bool
+    sweeps: list["Sweep"],
+    out: Path,
+    data_root: Path,
+    executor: str,
+    address: str | None,
+    dry_run: bool,
+    force: bool,
 ) -> None:
     from adacbm.cli import show_outcome, show_plan
     from adacbm.runs.store import RunStore
-    from adacbm.sweep.driver import launch
-    from adacbm.sweep.plan import make_plan
+    from adacbm.sweep.driver import Driver
+    from adacbm.sweep.executors import Executor
+    from adacbm.sweep.plan import Plan
+    from adacbm.sweep.preparation import with_generated_pools
 
     store = RunStore(out.expanduser())
-    plans = [make_plan(sweep, data_root.expanduser()) for sweep in sweeps]  # Every mistake, before any work.
-    trained_now: set[str] = set()
+    driver = Driver(store, Executor(executor, address), force, typed_command())
+    plans = [
+        Plan.of(sweep, data_root.expanduser(), store.out) for sweep in sweeps
+    ]  # Every mistake, before any work.
     any_failed = False
-
-    def is_done(run_id: str) -> bool:
-        return run_id in trained_now if force else store.is_done(run_id)
-
-    for number, plan in enumerate(plans):
+    for number, asked in enumerate(plans):
         if number:
             say()
-        show_plan.show(plan, is_done, in_full=dry_run)
         if dry_run:
+            show_plan.show_dry_run(asked, driver.is_done, store)
             continue
-        announced = set(plan.left_out)
         try:
-            outcome = launch(plan, store, executor, is_done, typed_command())
+            with sigterm_as_ctrl_c():
+                plan = with_generated_pools(asked)
+                show_plan.show(plan, driver.is_done, store)
+                announced = set(plan.left_out)
+                outcome = driver.launch(plan)
         except KeyboardInterrupt:
-            complain("Interrupted. Finished runs and embeddings are kept, and the same command resumes.")
+            resume = "a launch without --force keeps them" if force else "the same command resumes"
+            complain(f"Interrupted. Finished runs and embeddings are stored, and {resume}.")
             raise
         show_plan.show_left_out({name: why for name, why in plan.left_out.items() if name not in announced})
         show_outcome.show(outcome, store)
-        trained_now |= outcome.results.runs.keys() - outcome.failures.keys()
         any_failed |= bool(outcome.failures)
     raise typer.Exit(SOME_RUNS_FAILED if any_failed else 0)

@@ -14,10 +14,18 @@ DataRoot = Annotated[
     typer.Option("--data-root", envvar="ADACBM_DATA", metavar="DIR", help="Where built-in datasets lie."),
 ]
 NamesFrom = Annotated[
-    Path | None, typer.Option("--sweep", metavar="FILE", help="A sweep file that names your own datasets.")
+    Path | None,
+    typer.Option("--sweep", metavar="FILE", help="A sweep file that names your own datasets and LLMs."),
 ]
 Executor = Annotated[
     Literal["ray", "local"], typer.Option(help="Ray Tune, or one trial at a time in this process.")
+]
+Address = Annotated[
+    str | None,
+    typer.Option("--address", envvar="RAY_ADDRESS", metavar="HOST:PORT", help="A Ray cluster to join."),
+]
+FilesAndSettings = Annotated[
+    list[str], typer.Argument(metavar="FILE... [KEY=VALUE]...", help="KEY=A,B makes an axis.")
 ]
 Name = Annotated[
     str | None, typer.Option("--name", metavar="NAME", help="The name of the sweep's folder and W&B group.")

@@ -14,9 +14,10 @@ def report(
     out: options.Out = options.DEFAULT_OUT,
 ) -> None:
     """Write a stored sweep's tables as Markdown, LaTeX and CSV. Trains nothing."""
-    from adacbm.cli.show_outcome import show_failures, show_tables
+    from adacbm.cli.show_results import show_failures, show_results
     from adacbm.reporting.formats import FORMATS
-    from adacbm.reporting.table_files import tables_of, write_tables
+    from adacbm.reporting.sweep_files import write_sweep_files
+    from adacbm.reporting.table_files import tables_of
     from adacbm.runs.plan_record import PlanRecord
     from adacbm.runs.results import Results
     from adacbm.runs.store import RunStore
@@ -24,11 +25,10 @@ def report(
     store = RunStore(out.expanduser())
     for plan in [PlanRecord.load(store, name) for name in sweeps]:
         results = Results(plan, store)
-        results.save()
-        write_tables(results)
+        write_sweep_files(results)
         say(f"{plan.name}: {results.count('done'):,} of {len(results.runs):,} runs done", style="bold")
-        show_tables(results)
-        show_failures(plan, {run_id: run.reason for run_id, run in results.runs.items() if run.reason})
+        show_results(results)
+        show_failures(results.failures())
         say()
         for stem in tables_of(results):
             say(f"Wrote {shown(stem)}{', '.join(FORMATS)}")

@@ -4,41 +4,62 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from adacbm.cli.grids import print_grid
-from adacbm.errors import counted
+from adacbm.errors import counted, some_of
 from adacbm.files import shown
+from adacbm.runs.store import RunStore
 from adacbm.settings import as_text
+from adacbm.sweep.describe import Describer
 from adacbm.sweep.plan import Plan
 from adacbm.terminal import say, warn
 
 MAX_CELLS_LISTED = 500
 
 
-def show(plan: Plan, is_done: Callable[[str], bool], in_full: bool) -> None:
-    record = plan.record(command="")
-    done = {member.run_id: is_done(member.run_id) for member in record.members()}
-    cells = len(done) // len(record.seeds)
-    size = f"{counted(cells, 'cell')} × {counted(len(record.seeds), 'seed')} = {counted(len(done), 'run')}"
-    say(f"{record.name}: {size}, {len(done) - sum(done.values()):,} to train", style="bold")
+def show(plan: Plan, is_done: Callable[[str], bool], store: RunStore) -> None:
+    record, search = Describer(plan).record(), plan.sweep.search
+    seeds, run_ids = len(record.seeds), [member.run_id for member in record.members()]
+    if search:
+        studies = counted(len({cell.study for cell in record.cells}), "study", "studies")
+        size = f"{studies} × {counted(search.settings.trials, 'candidate')}, then {counted(seeds, 'seed')} of each best"
+    else:
+        size = f"{counted(len(run_ids) // seeds, 'cell')} × {counted(seeds, 'seed')} = {counted(len(run_ids), 'run')}"
+        run_ids = [run_id for run_id in run_ids if not is_done(run_id)]
+        size += f", {len(run_ids):,} to train"
+    say(f"{record.name}: {size}", style="bold")
     for data in record.data.values():
         sizes = ", ".join(f"{sum(counts.values()):,} {split}" for split, counts in data.counts.items())
         say(f"  {data.name}: {sizes} {'synthetic ' if data.synthetic else ''}images")
+    if search:
+        how = f"sampler {search.settings.sampler}, pruner {search.settings.pruner}"
+        say(f"  Searching {', '.join(search.parameters)} by {record.metric} ({how})")
     show_left_out(plan.left_out)
     for note in plan.notes:
         warn(note)
-    if not in_full:
-        return
+    if damaged := [run_id for run_id in run_ids if store.is_damaged(run_id)]:
+        warn(
+            f"files are missing or changed in {counted(len(damaged), 'stored run')}, to be redone: {some_of(damaged)}."
+        )
 
+
+def show_dry_run(plan: Plan, is_done: Callable[[str], bool], store: RunStore) -> None:
+    show(plan, is_done, store)
+    for name, dataset in dict.fromkeys(arguments[:2] for arguments in plan.finder.ungenerated):
+        say(
+            f"  Not counted: the cells of {dataset.name} with the pool '{name}', which a launch generates first."
+        )
+    record, seen = Describer(plan).record(), set[str]()
     rows = [[*record.axes, "other departures from the defaults", "to train"]]
     for planned, cell in list(zip(plan.cells, record.cells, strict=True))[:MAX_CELLS_LISTED]:
         departures = [key for key in planned.config.departures() if key not in record.axes]
+        undone = [run_id for run_id in cell.run_ids if run_id not in seen and not is_done(run_id)]
+        seen.update(cell.run_ids)
         rows.append(
             [
                 *map(as_text, cell.axes.values()),
                 " ".join(f"{key}={as_text(cell.settings[key])}" for key in departures),
-                str(sum(not done[run_id] for run_id in cell.run_ids)),
+                "search" if planned.is_searching else str(len(undone)),
             ]
         )
-        done |= dict.fromkeys(cell.run_ids, True)  # A later cell with the same runs trains none.
     say()
     print_grid(rows, labels=len(record.axes) + 1)
     if len(record.cells) > MAX_CELLS_LISTED:

@@ -85,6 +85,12 @@ class Embedder:
                     bar.advance(1)
         return {phrase: vectors[key] for phrase, key in keys.items()}
 
+    def has_all(self, dataset: Dataset, phrases: Sequence[str]) -> bool:
+        """Whether the cache alone would do."""
+        images = [] if isinstance(dataset.content, Embeddings) else [one.digest for one in dataset.examples]
+        keys = {*images, *map(phrase_key, phrases)}
+        return len(self._cache.read(keys)) == len(keys)
+
     def unload(self) -> None:
         if self._loaded:
             self._loaded.close()

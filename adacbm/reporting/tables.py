@@ -91,7 +91,7 @@ def _entry(results: Results, cell: Cell | None, key: str) -> Entry:
     scale, digits = (100, 1) if metric_of(key).is_fraction else (1, 3)
     values = [scale * value for value in results.values(cell, key)] if cell else []
     if cell is None or not values:
-        statuses = {results.runs[run_id].status for run_id in cell.run_ids} if cell else set()
+        statuses = {results.runs[run_id].status for run_id in cell.run_ids} or {"pending"} if cell else set()
         return Entry(None, None, 0, next((word for word in ("failed", "pending") if word in statuses), BLANK))
     mean, deviation = statistics.fmean(values), statistics.stdev(values) if len(values) > 1 else None
     text = f"{mean:.{digits}f}" + ("" if deviation is None else f" ± {deviation:.{digits}f}")
@@ -118,6 +118,11 @@ def _notes(results: Results, spec: TableSpec, rows: list[Row]) -> list[str]:
         f"epoch. Encoder: {', '.join(encoders)}.",
         f"Largest class: its share (%) of the {split} images, which is the accuracy of always naming it.",
     ]
+    if plan.search:
+        searched = f"{', '.join(plan.search.parameters)} searched for each cell"
+        notes.append(
+            f"With {searched}: the best of {counted(plan.search.trials, 'candidate')} by {plan.metric}."
+        )
     if any(0 < entry.runs < seeds for row in rows for entry in row.entries):
         notes.append(f"(n of {seeds}): only that many seeds have a result.")
     for data in plan.data.values():

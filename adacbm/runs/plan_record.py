@@ -99,6 +99,8 @@ class SearchRecord:
     trials: int
     """The budget of each study."""
     candidates: list[Candidate]
+    importance: dict[str, dict[str, float]] = dataclasses.field(default_factory=dict)
+    """By study, each parameter's share."""
 
 
 @dataclass(frozen=True)
@@ -139,7 +141,7 @@ class PlanRecord:
     @classmethod
     def load(cls, store: RunStore, name: str) -> "PlanRecord":
         """`name` is a sweep's, or the path of its folder or its file."""
-        stored = sorted(path.parent.name for path in store.sweep_folder("*").parent.glob("*/plan.json"))
+        stored = store.sweep_names()
         spellings = (
             (Path(name).name, Path(name).stem) if name.endswith((".yaml", ".yml")) else (Path(name).name,)
         )

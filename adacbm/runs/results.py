@@ -1,12 +1,12 @@
-"""A sweep's runs as they stand in the store, and `results.csv`."""
+"""A sweep's runs as they stand in the store, as `results.csv` and `trials.csv`."""
 
-import statistics
 from dataclasses import dataclass
 
-from adacbm.evaluation.names import METRIC_KEYS, metric_of
+from adacbm.evaluation.names import METRIC_KEYS
 from adacbm.files import write_csv
 from adacbm.runs.plan_record import Cell, Member, PlanRecord
 from adacbm.runs.store import RunStore
+from adacbm.settings import Value
 
 
 @dataclass(frozen=True)
@@ -25,42 +25,56 @@ class Results:
         self.runs = {member.run_id: _read(store, member.run_id) for member in plan.members()}
 
     def count(self, status: str) -> int:
-        return sum(run.status == status for run in self.runs.values())
+        unnamed = len(self._awaiting_search()) if status == "pending" else 0
+        return sum(run.status == status for run in self.runs.values()) + unnamed
 
     def values(self, cell: Cell, metric: str) -> list[float]:
         """Over the seeds that have one."""
         values = (self.runs[run_id].metrics.get(metric) for run_id in cell.run_ids)
         return [value for value in values if value is not None]
 
-    def best_cells(self) -> dict[str, Cell]:
-        """For each dataset, the cell with the best mean `metric`, among those that have every seed."""
-        metric = self.plan.metric
-        sign = 1 if metric_of(metric).higher_is_better else -1
-        complete = [
-            cell for cell in self.plan.cells if len(self.values(cell, metric)) == len(self.plan.seeds)
-        ]
-        ranked = sorted(complete, key=lambda cell: -sign * statistics.fmean(self.values(cell, metric)))
-        best: dict[str, Cell] = {}
-        for cell in ranked:
-            best.setdefault(str(cell.settings["dataset"]), cell)
-        return best
+    def failures(self) -> dict[str, str]:
+        """Reasons, by the run's readable name."""
+        reasons = {member.name: self.runs[member.run_id].reason for member in self.plan.members()}
+        return {name: reason for name, reason in reasons.items() if reason}
 
-    def save(self) -> None:
-        settings = list(
-            dict.fromkeys(key for cell in self.plan.cells for key in (*cell.axes, *cell.settings))
-        )
-        searching = {cell.study: cell for cell in self.plan.cells if not cell.run_ids}.values()
-        unnamed = [Member("", cell, seed) for cell in searching for seed in self.plan.seeds]
-        rows = []
-        for member in self.plan.members() + unnamed:
+    def rows(self) -> list[dict[str, Value]]:
+        keys, rows = _keys_of(self.plan.cells), []
+        for member in self.plan.members() + self._awaiting_search():
             run = self.runs.get(member.run_id, RunResult("pending", {}))
             rows.append(
                 {"run_id": member.run_id, "status": run.status, "seed": member.seed}
-                | {key: member.cell.value_of(key) for key in settings}
+                | {key: member.cell.value_of(key) for key in keys}
                 | {key: run.metrics.get(key) for key in METRIC_KEYS}
                 | {"concepts": run.concepts, "reason": run.reason}
             )
-        write_csv(self.folder / "results.csv", rows)
+        return rows
+
+    def candidate_rows(self) -> list[dict[str, Value]]:
+        """With no test metric: a search must not be steered by one, not even by hand."""
+        candidates = self.plan.search.candidates if self.plan.search else []
+        keys = _keys_of([one.cell for one in candidates])
+        return [
+            {"study": one.cell.study, "number": one.number, "state": one.state}
+            | {"run_id": one.cell.run_ids[0], self.plan.metric: one.value, "epochs_trained": one.epochs}
+            | {key: one.cell.value_of(key) for key in keys}
+            for one in candidates
+        ]
+
+    def save(self) -> None:
+        write_csv(self.folder / "results.csv", self.rows())
+        if candidates := self.candidate_rows():
+            write_csv(self.folder / "trials.csv", candidates)
+        else:
+            (self.folder / "trials.csv").unlink(missing_ok=True)
+
+    def _awaiting_search(self) -> list[Member]:
+        searching = {cell.study: cell for cell in self.plan.cells if not cell.run_ids}
+        return [Member("", cell, seed) for cell in searching.values() for seed in self.plan.seeds]
+
+
+def _keys_of(cells: list[Cell]) -> list[str]:
+    return list(dict.fromkeys(key for cell in cells for key in (*cell.axes, *cell.settings)))
 
 
 def _read(store: RunStore, run_id: str) -> RunResult:

@@ -3,7 +3,6 @@
 import contextlib
 import math
 import subprocess
-import uuid
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -26,7 +25,13 @@ from adacbm.training.events import Finished, Run
 
 
 def save_run(
-    store: RunStore, run: Run, materials: Materials, concepts: ConceptSet, revision: str, finished: Finished
+    store: RunStore,
+    run: Run,
+    attempt: str,
+    materials: Materials,
+    concepts: ConceptSet,
+    revision: str,
+    finished: Finished,
 ) -> None:
     description = ModelDescription(
         settings=method_settings(run.config),
@@ -42,7 +47,7 @@ def save_run(
         "signature": signature(run.config, materials),
     }
     result = {
-        "attempt": uuid.uuid4().hex[:12],
+        "attempt": attempt,
         "metrics": finished.metrics,
         **_by_class(materials.data, finished),
         "concepts": len(concepts.concepts),

@@ -23,6 +23,9 @@ class RunStore:
     def sweep_folder(self, name: str) -> Path:
         return self.out / "sweeps" / name
 
+    def sweep_names(self) -> list[str]:
+        return sorted(path.parent.name for path in (self.out / "sweeps").glob("*/plan.json"))
+
     def is_done(self, run_id: str) -> bool:
         return self.result(run_id) is not None
 

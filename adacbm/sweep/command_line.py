@@ -8,6 +8,7 @@ from adacbm.errors import InputError
 from adacbm.files import absolute, digest, file_name
 from adacbm.runs.plan_record import WandbSettings
 from adacbm.sweep.nodes import Content, Node, given_twice
+from adacbm.sweep.search.space import SearchSettings
 from adacbm.sweep.spec import Resources, Sweep
 from adacbm.sweep.values import NAME_OR_PATH, ValueReader, dotted, read_metric, read_seeds, updated
 
@@ -16,9 +17,17 @@ _PLACE = "command line"
 
 
 def apply_arguments(sweep: Sweep, arguments: Sequence[str], values: ValueReader) -> None:
-    given = dotted(_as_node(arguments), [*values.known_or_variant, "seeds", "metric", *_CHANGE_NO_RESULT])
+    given = dotted(
+        _as_node(arguments),
+        [*values.known_or_variant, "seeds", "metric", *SearchSettings.declared(), *_CHANGE_NO_RESULT],
+    )
     sweep.resources, sweep.wandb = updated(sweep.resources, given), updated(sweep.wandb, given)
+    sweep.search.settings = updated(sweep.search.settings, given)
     for key, node in given.items():
+        if key in SearchSettings.declared() and not sweep.search:
+            raise node.error("is for a search, and this sweep has none. Add `search` to its file.")
+    for key, node in given.items():
+        sweep.search.parameters.pop(key, None)
         if key == "seeds":
             sweep.seeds = read_seeds(node)
         elif key == "metric":

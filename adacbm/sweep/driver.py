@@ -1,27 +1,27 @@
 """The driver takes a plan to stored runs and tables. It alone writes."""
 
-import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import filelock
-
-from adacbm.config import RunSettings
-from adacbm.errors import InputError
-from adacbm.files import shown
 from adacbm.interrupts import uninterrupted
-from adacbm.reporting.table_files import write_tables
 from adacbm.runs.results import Results
 from adacbm.runs.store import RunStore
-from adacbm.sweep.cells import PlannedCell
-from adacbm.sweep.executors import execute
-from adacbm.sweep.grid import GridSource, cells_to_train
-from adacbm.sweep.inputs import InputLoader
+from adacbm.runs.sweep_lock import SweepLock
+from adacbm.sweep.describe import Describer
+from adacbm.sweep.executors import Executor
+from adacbm.sweep.grid import GridSource
 from adacbm.sweep.plan import Plan
-from adacbm.sweep.recorder import Recorder, total_epochs
-from adacbm.terminal import progress
+from adacbm.sweep.preparation import load_inputs
+from adacbm.sweep.recorder import Recorder
+from adacbm.sweep.source import Source
+from adacbm.sweep.summary import Summary
+from adacbm.sweep.tally import Tally
 from adacbm.tracking.mirror import Mirror, MirrorReport
+
+if TYPE_CHECKING:
+    from adacbm.sweep.search.studies import Studies
 
 
 @dataclass(frozen=True)
@@ -29,71 +29,80 @@ class Outcome:
     results: Results
     trained: int
     failures: dict[str, str]
-    """Reasons by run id."""
+    """Reasons, by the run's readable name."""
     seconds: float
     mirror: MirrorReport
 
 
-def launch(
-    plan: Plan, store: RunStore, executor: str, is_done: Callable[[str], bool], command: str
-) -> Outcome:
-    """Trains each run that is not done. However it ends, the sweep's folder shows the runs that finished."""
-    started = time.monotonic()
-    with _holding_sweep(plan.sweep.name, store):
-        loader = InputLoader()
-        cells = _load_inputs(plan, cells_to_train(plan, is_done), loader)
-        record = plan.record(command)
-        record.save(store)
-        _write_summary(Results(record, store))
+class Driver:
+    """One command's launches. With `force`, each run is trained again once, however many sweeps share it."""
 
-        with Mirror(record, store) as mirror:
-            to_train = {run.id for cell in cells for run in cell.runs}
-            for member in record.members():
-                if member.run_id not in to_train:
-                    mirror.send(member)
-            recorder = Recorder(record, cells, loader, store, mirror.send)
-            try:
-                if cells:
-                    with progress("Training", total_epochs(cells)) as bar:
-                        source = GridSource(cells, loader, lambda event: recorder.record(event, bar))
-                        execute(executor, source, plan.sweep.resources)
-            finally:
-                with uninterrupted():
-                    results = Results(record, store)
-                    _write_summary(results)
-            mirrored = mirror.finish(record)
-    return Outcome(results, recorder.trained, recorder.failures, time.monotonic() - started, mirrored)
+    def __init__(self, store: RunStore, executor: Executor, force: bool = False, command: str = "") -> None:
+        self._store, self._executor, self._force, self._command = store, executor, force, command
+        self._trained: set[str] = set()
 
+    def is_done(self, run_id: str) -> bool:
+        return run_id in self._trained if self._force else self._store.is_done(run_id)
 
-def _load_inputs(plan: Plan, cells: list[PlannedCell], loader: InputLoader) -> list[PlannedCell]:
-    """Only now does it show whether an encoder can be had. Returns the cells that remain."""
-    for absent in loader.load(cell.materials for cell in cells):
-        plan.leave_out(absent)
-        plan.cells, cells = (
-            [cell for cell in group if cell.config[RunSettings].encoder != absent.name]
-            for group in (plan.cells, cells)
+    def launch(self, plan: Plan) -> Outcome:
+        """However it ends, the sweep's folder shows the runs that finished."""
+        started, store = time.monotonic(), self._store
+        with SweepLock(store, plan.sweep.name) as lock:
+            studies = self._open_studies(plan)
+            loader = load_inputs(plan, self.is_done)
+            describer = Describer(plan)
+            summary = Summary(describer, studies, store, self._command)
+            results = summary.save()
+            with Mirror(results.plan, store) as mirror:
+                for member in results.plan.candidate_members():
+                    if store.is_done(member.run_id):
+                        mirror.send(member)
+                recorder = Recorder(
+                    store,
+                    loader,
+                    describer,
+                    mirror,
+                    Tally(lock),
+                    self.is_done,
+                    summary.save_plan_now_and_then,
+                )
+                self._train(plan, _source(plan, studies, recorder), recorder, summary.save)
+                results = summary.save(is_last=True)
+                if plan.sweep.wandb.log_examples:
+                    from adacbm.sweep.examples import write_examples
+
+                    write_examples(plan.cells, results, store)
+                mirrored = mirror.finish(results.plan)
+        return Outcome(
+            results, len(recorder.trained), recorder.failures, time.monotonic() - started, mirrored
         )
-    plan.require_cells()
-    return cells
+
+    def _open_studies(self, plan: Plan) -> "Studies | None":
+        if not plan.sweep.search:
+            return None
+        from adacbm.sweep.search.studies import Studies
+
+        return Studies(plan, self._store.sweep_folder(plan.sweep.name) / "studies.log", afresh=self._force)
+
+    def _train(
+        self, plan: Plan, source: Source, recorder: Recorder, save_summary: Callable[[], object]
+    ) -> None:
+        try:
+            with recorder.tally.showing():
+                self._executor.run(source, plan.sweep.resources)
+        except BaseException:
+            with uninterrupted():
+                save_summary()
+            raise
+        finally:
+            self._trained |= recorder.trained
 
 
-def _write_summary(results: Results) -> None:
-    results.save()
-    write_tables(results)
+def _source(plan: Plan, studies: "Studies | None", recorder: Recorder) -> Source:
+    grid = GridSource(recorder)
+    grid.add(cell for cell in plan.cells if not cell.is_searching)
+    if studies is None:
+        return grid
+    from adacbm.sweep.search.source import SearchSource
 
-
-@contextlib.contextmanager
-def _holding_sweep(name: str, store: RunStore) -> Iterator[None]:
-    folder = store.sweep_folder(name)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder.with_name(f".{name}.lock"))
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise InputError(
-            f"{shown(folder)}: another launch is running it. Wait, or choose another --name."
-        ) from error
-    try:
-        yield
-    finally:
-        lock.release()
+    return SearchSource(studies, grid, recorder, plan.sweep.metric)

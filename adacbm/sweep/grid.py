@@ -1,39 +1,58 @@
 """A grid as a source of work: a trial for each cell, with the runs that it lacks."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Iterable
 
+from adacbm.config import TrainSettings
 from adacbm.sweep.cells import PlannedCell
-from adacbm.sweep.inputs import InputLoader
-from adacbm.sweep.plan import Plan
+from adacbm.sweep.recorder import Recorder
 from adacbm.sweep.source import Trial
-from adacbm.training.events import Event, Inputs
-
-
-def cells_to_train(plan: Plan, is_done: Callable[[str], bool]) -> list[PlannedCell]:
-    """Each with only the runs that are neither done nor in an earlier cell."""
-    seen: set[str] = set()
-    cells = []
-    for cell in plan.cells:
-        if runs := [run for run in cell.runs if run.id not in seen and not is_done(run.id)]:
-            seen.update(run.id for run in runs)
-            cells.append(PlannedCell(cell.place, cell.config, cell.materials, runs))
-    return cells
+from adacbm.training.events import Event, Run
 
 
 class GridSource:
-    def __init__(
-        self, cells: list[PlannedCell], loader: InputLoader, listener: Callable[[Event], None]
-    ) -> None:
-        self.trials = len(cells)
-        self._cells = iter(cells)
-        self._loader = loader
-        self._listener = listener
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._queue: deque[tuple[PlannedCell, list[Run]]] = deque()
+        self._seen: set[str] = set()
+
+    @property
+    def trials(self) -> int:
+        return len(self._queue)
+
+    def add(self, cells: Iterable[PlannedCell]) -> None:
+        for cell in cells:
+            runs = self._undone(cell, [run for run in cell.runs if run.id not in self._seen])
+            self._seen.update(run.id for run in cell.runs)
+            if runs:
+                self._queue.append((cell, runs))
+                self._recorder.tally.expect(_epochs(cell) * len(runs))
 
     def next_trial(self) -> Trial | None:
-        if (cell := next(self._cells, None)) is None:
-            return None
-        concepts = {run.id: self._loader.concepts(run, cell.materials) for run in cell.runs}
-        return Trial(cell.runs, Inputs(self._loader.features(cell.materials), concepts))
+        for _ in range(len(self._queue)):
+            cell, queued = self._queue.popleft()
+            if any(self._recorder.is_training(run.id) for run in queued):  # As another study's candidate.
+                self._queue.append((cell, queued))
+                continue
+            runs = self._undone(cell, queued)  # Another launch may have stored some meanwhile.
+            self._recorder.tally.expect(_epochs(cell) * (len(runs) - len(queued)))
+            if runs:
+                return self._recorder.start(cell, runs, _epochs(cell))
+        return None
 
-    def tell(self, event: Event) -> None:
-        self._listener(event)
+    def tell(self, event: Event) -> bool:
+        self._recorder.record(event)
+        return False
+
+    def _undone(self, cell: PlannedCell, runs: list[Run]) -> list[Run]:
+        undone = []
+        for run in runs:
+            if self._recorder.is_done(run.id):
+                self._recorder.found(cell, run)
+            else:
+                undone.append(run)
+        return undone
+
+
+def _epochs(cell: PlannedCell) -> int:
+    return cell.config[TrainSettings].epochs

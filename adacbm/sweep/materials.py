@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from adacbm.concepts.pools import open_pool
+from adacbm.concepts.pools import NotGenerated, Pool, PoolPlaces, open_pool
 from adacbm.config import ConceptSettings, RunConfig, RunSettings, SplitSettings
 from adacbm.data.catalog import open_dataset
 from adacbm.data.dataset import Dataset, Embeddings
@@ -18,12 +18,15 @@ Found = TypeVar("Found")
 
 
 class MaterialFinder:
-    def __init__(self, sweep: Sweep, data_root: Path) -> None:
+    def __init__(self, sweep: Sweep, data_root: Path, out: Path) -> None:
         self._sweep = sweep
         self._data_root = data_root
+        self._places = PoolPlaces(data_root, out, sweep.llms)
         self._found: dict[Hashable, Any] = {}
         self.notes: dict[str, None] = {}
         """What the user should hear, each once and in order."""
+        self.ungenerated: dict[tuple[str, Dataset, bool], None] = {}
+        """The arguments of each `open_pool` that waits for an LLM."""
 
     def find(self, config: RunConfig) -> tuple[RunConfig, Materials]:
         """The config comes back with the encoder that a features file fixes. Raises `Absent`."""
@@ -33,13 +36,39 @@ class MaterialFinder:
             config = self._with_encoder_of(dataset, dataset.content, config)
         materials = Materials(
             data=self._once(split_dataset, dataset, split, self._data_root),
-            pool=self._once(open_pool, concepts.pool, dataset, concepts.drop_class_names),
+            pool=self._pool(concepts.pool, dataset, concepts.drop_class_names),
             encoder=self._once(find_encoder, config[RunSettings].encoder),
         )
         self.notes |= dict.fromkeys(
             [*(f"{dataset.name}: {note}" for note in dataset.notes), *materials.pool.notes]
         )
         return config, materials
+
+    def generate_pools(self) -> None:
+        """An LLM whose server does not answer is absent from then on."""
+        from adacbm.concepts.generation import generate_pool
+
+        unreachable: dict[str, Absent] = {}
+        for name, dataset, drop_class_names in self.ungenerated:
+            key = (open_pool, (name, dataset, drop_class_names))
+            try:
+                if name not in unreachable:
+                    generate_pool(name, dataset, self._places)
+                    del self._found[key]
+            except Absent as absent:
+                if name not in self._sweep.optional:
+                    raise
+                unreachable[name] = absent
+            if name in unreachable:
+                self._found[key] = unreachable[name]
+        self.ungenerated.clear()
+
+    def _pool(self, name: str, dataset: Dataset, drop_class_names: bool) -> Pool:
+        try:
+            return self._once(open_pool, name, dataset, drop_class_names, places=self._places)
+        except NotGenerated:
+            self.ungenerated[name, dataset, drop_class_names] = None
+            raise
 
     def _with_encoder_of(self, dataset: Dataset, content: Embeddings, config: RunConfig) -> RunConfig:
         asked = config[RunSettings].encoder

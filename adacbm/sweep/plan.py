@@ -1,34 +1,53 @@
 """The plan: every cell of a sweep with its materials and its runs. Making one encodes and writes nothing."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import dataclasses
+import itertools
+from collections.abc import Sequence
 from pathlib import Path
 
-from adacbm.config import RunSettings
-from adacbm.data import checks
-from adacbm.data.splits import SplitDataset
+from adacbm.concepts.pools import NotGenerated
+from adacbm.config import RunConfig
 from adacbm.errors import Absent, InputError
+from adacbm.files import digest
 from adacbm.runs.identity import run_id, signature
-from adacbm.runs.plan_record import Cell, DataSummary, PlanRecord
-from adacbm.settings import Value
 from adacbm.sweep.advice import advice
 from adacbm.sweep.cells import PlannedCell
-from adacbm.sweep.labels import path_labels
 from adacbm.sweep.materials import MaterialFinder
 from adacbm.sweep.spec import Settings, Sweep
-from adacbm.sweep.values import NAME_OR_PATH
 from adacbm.training.events import Run
 
+_CHOOSE_MATERIALS = ("encoder", "concepts.pool", "concepts.drop_class_names")
 
-@dataclass
+
 class Plan:
-    sweep: Sweep
-    cells: list[PlannedCell]
-    left_out: dict[str, str]
-    notes: list[str]
+    def __init__(self, sweep: Sweep, finder: MaterialFinder) -> None:
+        """A cell whose pool is yet to be generated is not among the cells; `finder.ungenerated` has its pool."""
+        self.sweep, self.finder = sweep, finder
+        self.cells: list[PlannedCell] = []
+        self.left_out: dict[str, str] = {}
+        for place, given in sweep.cells():
+            try:
+                self.cells.append(
+                    self._searched(place, given) if sweep.search else self._cell(place, given, sweep.seeds)
+                )
+            except NotGenerated:
+                continue
+            except Absent as absent:
+                self.leave_out(absent)
+        if not finder.ungenerated:
+            self.require_cells()
+        self.notes = list(dict.fromkeys([*finder.notes, *advice(self.cells, sweep.metric)]))
+
+    @classmethod
+    def of(cls, sweep: Sweep, data_root: Path, out: Path) -> "Plan":
+        return cls(sweep, MaterialFinder(sweep, data_root, out))
+
+    def with_settings(self, cell: PlannedCell, settings: Settings, seeds: Sequence[int]) -> PlannedCell:
+        """A searched cell, with a candidate's settings."""
+        return dataclasses.replace(self._cell(cell.place, cell.given | settings, seeds), study=cell.study)
 
     def leave_out(self, absent: Absent) -> None:
-        """Drops the cells that need what is absent, if the sweep allows it."""
+        """Notes what is absent, if the sweep allows it to be."""
         if absent.name not in self.sweep.optional:
             origins = (node for (_, value), node in self.sweep.origins.items() if value == absent.name)
             origin = next(origins, None)
@@ -45,65 +64,30 @@ class Plan:
             )
             raise InputError(f"{self.sweep.name}: there is nothing to run, as {cause}")
 
-    def record(self, command: str) -> PlanRecord:
-        named = [str(cell.config.values[key]) for cell in self.cells for key in NAME_OR_PATH]
-        labels = path_labels([*named, *self.left_out])
-
-        def label(value: Value) -> Value:
-            return labels.get(value, value) if isinstance(value, str) else value
-
-        def labelled(settings: Mapping[str, Value]) -> Settings:
-            return {key: label(value) for key, value in settings.items()}
-
-        data = {(cell.config[RunSettings].dataset, cell.materials.data): None for cell in self.cells}
-        data_keys = {pair: f"{label(pair[0])}@{pair[1].fingerprint[:8]}" for pair in data}
-        cells = [
-            Cell(
-                axes=labelled(cell.place),
-                settings=labelled(cell.config.values),
-                data=data_keys[cell.config[RunSettings].dataset, cell.materials.data],
-                run_ids=[run.id for run in cell.runs],
-            )
-            for cell in self.cells
-        ]
-        return PlanRecord(
-            name=self.sweep.name,
-            command=command,
-            axes={key: list(dict.fromkeys(map(label, values))) for key, values in self.sweep.axes.items()},
-            seeds=self.sweep.seeds,
-            metric=self.sweep.metric,
-            tables=self.sweep.tables,
-            wandb=self.sweep.wandb,
-            left_out={str(label(name)): reason for name, reason in self.left_out.items()},
-            paths={short: path for path, short in labels.items()},
-            data={key: _summary(str(label(name)), split) for (name, split), key in data_keys.items()},
-            cells=cells,
-        )
-
-
-def make_plan(sweep: Sweep, data_root: Path) -> Plan:
-    plan = Plan(sweep, cells=[], left_out={}, notes=[])
-    finder = MaterialFinder(sweep, data_root)
-    for place, asked in sweep.cells():
-        try:
-            config, materials = finder.find(asked)
-        except Absent as absent:
-            plan.leave_out(absent)
-            continue
+    def _cell(self, place: Settings, given: Settings, seeds: Sequence[int]) -> PlannedCell:
+        config, materials = self.finder.find(RunConfig.resolve(given))
         cell_signature = signature(config, materials)
-        runs = [Run(run_id(cell_signature, seed), config, seed) for seed in sweep.seeds]
-        plan.cells.append(PlannedCell(place, config, materials, runs))
-    plan.require_cells()
-    plan.notes = list(dict.fromkeys([*finder.notes, *advice(plan.cells, sweep.metric)]))
-    return plan
+        runs = [Run(run_id(cell_signature, seed), config, seed) for seed in seeds]
+        return PlannedCell(place, given, config, materials, runs)
 
-
-def _summary(name: str, data: SplitDataset) -> DataSummary:
-    builtin = data.dataset.builtin
-    return DataSummary(
-        name=name,
-        synthetic=bool(builtin and builtin.synthetic),
-        credit=builtin.credit if builtin else "",
-        counts=data.counts(),
-        caveats=checks.caveats(data),
-    )
+    def _searched(self, place: Settings, given: Settings) -> PlannedCell:
+        search, seeds = self.sweep.search, self.sweep.seeds
+        options = {key: search.choices(key) for key in _CHOOSE_MATERIALS if key in search.parameters}
+        combinations = [
+            dict(zip(options, values, strict=True)) for values in itertools.product(*options.values())
+        ]
+        cells = [self._cell(place, given | combination, seeds) for combination in combinations]
+        own = RunConfig.resolve(given).values.items()
+        cell = next(
+            (one for one, chosen in zip(cells, combinations, strict=True) if chosen.items() <= own), cells[0]
+        )
+        if "val" not in cell.materials.data.parts:
+            raise InputError(
+                f"search: needs validation images, and {cell.materials.data.dataset.name} has none. "
+                "Set split.val_fraction above 0."
+            )
+        # All that decides a study's course, except its budget: so raising `trials` extends it.
+        key = digest([[one.runs[0].id for one in (cell, *cells)], search.signature(), self.sweep.metric])
+        return dataclasses.replace(
+            cell, study=key[:12], searched_materials=tuple(one.materials for one in cells)
+        )

@@ -1,22 +1,24 @@
 """A sweep file, the files that it extends and the command line, read into one `Sweep`."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from adacbm.errors import InputError, suggest
+from adacbm.errors import InputError
 from adacbm.files import absolute, file_name, shown
 from adacbm.runs.plan_record import TableSpec
 from adacbm.sweep.command_line import apply_arguments, name_with_arguments
+from adacbm.sweep.llms import read_llm
 from adacbm.sweep.nodes import Node, read_yaml
 from adacbm.sweep.own_datasets import read_own_dataset
-from adacbm.sweep.spec import MAX_RUNS, VARIANT, Override, Sweep
+from adacbm.sweep.refusals import refuse_conflicts, refuse_what_cannot_run
+from adacbm.sweep.search.reader import apply_search
+from adacbm.sweep.spec import VARIANT, Override, Sweep
 from adacbm.sweep.values import ValueReader, dotted, read_metric, read_seeds, updated
 
 KEYS = (
     *("name", "extends", "base", "grid", "variants", "overrides", "exclude", "optional", "seeds"),
-    *("metric", "datasets", "resources", "wandb", "tables"),
+    *("metric", "search", "datasets", "llms", "resources", "wandb", "tables"),
 )
 MAX_NAME_LENGTH = 100
 
@@ -34,8 +36,9 @@ def read_sweep(path: Path, arguments: Sequence[str] = (), name: str | None = Non
 
 
 def read_cell(arguments: Sequence[str], name: str | None = None, names_from: Path | None = None) -> Sweep:
-    """A sweep of one cell and, unless `seeds` is set, one seed. It may use the datasets that a file names."""
-    sweep = Sweep("train", seeds=[0], datasets=read_sweep(names_from).datasets if names_from else {})
+    """A sweep of one cell and, unless `seeds` is set, one seed. It may use a file's datasets and LLMs."""
+    named = read_sweep(names_from) if names_from else Sweep("")
+    sweep = Sweep("train", seeds=[0], datasets=named.datasets, llms=named.llms)
     _assemble(sweep, [], arguments, name, "command line")
     if sweep.axes:
         raise InputError(
@@ -71,6 +74,7 @@ def _assemble(
         sweep.datasets |= {
             key: read_own_dataset(entry) for key, entry in document["datasets"].entries().items()
         }
+        sweep.llms |= {key: read_llm(key, entry) for key, entry in document["llms"].entries().items()}
     values = ValueReader(
         sweep, [variant for document in documents for variant in document["variants"].entries()]
     )
@@ -79,17 +83,11 @@ def _assemble(
         _apply_options(sweep, document, values)
     if sweep.variants:
         sweep.axes[VARIANT] = [*sweep.variants]
-    _refuse_variants_against_grid(sweep, place)
+    refuse_conflicts(sweep, place)
     apply_arguments(sweep, arguments, values)
-    _refuse_conditions_that_never_hold(sweep, values)
+    refuse_what_cannot_run(sweep, values, place)
+    sweep.optional -= {value for key in sweep.search.parameters for value in sweep.search.choices(key)}
 
-    if (runs := math.prod(map(len, sweep.axes.values())) * len(sweep.seeds)) > MAX_RUNS:
-        sizes = " × ".join(
-            f"{len(axis):,} {key}" for key, axis in (sweep.axes | {"seeds": sweep.seeds}).items()
-        )
-        raise InputError(
-            f"{place}: grid: makes {runs:,} runs ({sizes}), over the limit of {MAX_RUNS:,}. Shorten an axis."
-        )
     axes = list(sweep.axes) or ["dataset"]
     sweep.tables = sweep.tables or [TableSpec(axes[:1], axes[1:])]
     if name is None:
@@ -102,8 +100,11 @@ def _assemble(
 def _apply_cells(sweep: Sweep, document: Document, values: ValueReader) -> None:
     base = values.settings(document["base"])
     sweep.base |= base
-    # A file's own `base` outranks the axes and overrides of the files that it extends.
+    # A file's own `base` outranks the axes, search and overrides of the files that it extends.
     sweep.axes = {key: axis for key, axis in sweep.axes.items() if key not in base}
+    sweep.search.parameters = {
+        key: space for key, space in sweep.search.parameters.items() if key not in base
+    }
     sweep.overrides = [
         Override(override.when, {key: value for key, value in override.set.items() if key not in base})
         for override in sweep.overrides
@@ -114,6 +115,7 @@ def _apply_cells(sweep: Sweep, document: Document, values: ValueReader) -> None:
     sweep.variants |= {
         variant: values.settings(entry) for variant, entry in document["variants"].entries().items()
     }
+    apply_search(sweep.search, document["search"], values)
     sweep.exclude += [values.condition(item) for item in document["exclude"].items()]
     for item in document["overrides"].items():
         parts = item.entries(("when", "set"))
@@ -134,25 +136,6 @@ def _apply_options(sweep: Sweep, document: Document, values: ValueReader) -> Non
     )
     sweep.wandb = updated(sweep.wandb, dotted(document["wandb"], sweep.wandb.declared(), "wandb."))
     sweep.tables = [values.table(item) for item in document["tables"].items()] or sweep.tables
-
-
-def _refuse_variants_against_grid(sweep: Sweep, place: str) -> None:
-    for variant, settings in sweep.variants.items():
-        for key in settings.keys() & sweep.axes.keys():
-            raise InputError(
-                f"{place}: variants.{variant}.{key}: is also an axis of the grid. Set it in one of the two."
-            )
-
-
-def _refuse_conditions_that_never_hold(sweep: Sweep, values: ValueReader) -> None:
-    """A misspelt dataset under `when` or `exclude` would otherwise do nothing, silently."""
-    for key, value, node in values.tested:
-        if not (values.is_name(key, node.text()) or (key, value) in sweep.origins or node.path().exists()):
-            used = [origin.text() for (other, _), origin in sweep.origins.items() if other == key]
-            choices = [*used, *values.names_for(key)] or [str(values.known[key].default)]
-            raise node.error(
-                f"'{node.text()}' is no name or path that this sweep knows. {suggest(node.text(), choices)}"
-            )
 
 
 def _checked_name(node: Node) -> str:

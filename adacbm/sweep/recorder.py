@@ -1,59 +1,93 @@
-"""What the driver does with each event: it stores the run, tells the mirror, and shows the progress."""
+"""What the driver does with each run: it stores it, tells the mirror, and counts the progress."""
 
-import math
-from collections import Counter
+import uuid
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from adacbm.config import TrainSettings
 from adacbm.interrupts import uninterrupted
-from adacbm.runs.plan_record import Member, PlanRecord
+from adacbm.runs.plan_record import Member
 from adacbm.runs.run_files import save_run
 from adacbm.runs.store import RunStore
 from adacbm.sweep.cells import PlannedCell
+from adacbm.sweep.describe import Describer
 from adacbm.sweep.inputs import InputLoader
-from adacbm.terminal import ProgressBar
-from adacbm.training.events import Event, Failed, Finished, Progress
+from adacbm.sweep.source import Trial
+from adacbm.sweep.tally import Tally
+from adacbm.tracking.mirror import Mirror
+from adacbm.training.events import Event, Failed, Finished, Inputs, Progress, Run
 
 
-def total_epochs(cells: list[PlannedCell]) -> int:
-    return sum(cell.config[TrainSettings].epochs * len(cell.runs) for cell in cells)
+@dataclass
+class _Job:
+    run: Run
+    cell: PlannedCell
+    member: Member
+    weight: float
+    counted: float = 0
+    attempt: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
 
 
+@dataclass
 class Recorder:
-    def __init__(
-        self,
-        record: PlanRecord,
-        cells: list[PlannedCell],
-        loader: InputLoader,
-        store: RunStore,
-        on_stored: Callable[[Member], None],
-    ) -> None:
-        self._runs = {run.id: (run, cell.materials) for cell in cells for run in cell.runs}
-        self._members = {member.run_id: member for member in record.members()}
-        self._loader, self._store, self._on_stored = loader, store, on_stored
-        self._epochs: Counter[str] = Counter()
-        self.trained = 0
-        self.failures: dict[str, str] = {}
+    store: RunStore
+    loader: InputLoader
+    describer: Describer
+    mirror: Mirror
+    tally: Tally
+    was_done: Callable[[str], bool]
+    plan_changed: Callable[[], None]
+    trained: set[str] = field(default_factory=set)
+    failures: dict[str, str] = field(default_factory=dict)
+    """Reasons, by the run's readable name."""
+    _jobs: dict[str, _Job] = field(default_factory=dict)
 
-    def record(self, event: Event, bar: ProgressBar) -> None:
-        run, materials = self._runs[event.run_id]
-        steps, latest = run.config[TrainSettings].epochs - self._epochs[run.id], ""
+    def is_done(self, run_id: str) -> bool:
+        return run_id in self.trained or self.was_done(run_id)
+
+    def is_training(self, run_id: str) -> bool:
+        return run_id in self._jobs
+
+    def found(self, cell: PlannedCell, run: Run, is_candidate: bool = False) -> None:
+        """A run that the store had already."""
+        self.mirror.send(Member(run.id, self.describer.cell(cell), run.seed, is_candidate))
+
+    def start(self, cell: PlannedCell, runs: list[Run], weight: float, is_candidate: bool = False) -> Trial:
+        """`weight` is each run's share of the tally."""
+        described = self.describer.cell(cell)
+        for run in runs:
+            self._jobs[run.id] = _Job(run, cell, Member(run.id, described, run.seed, is_candidate), weight)
+        concepts = {run.id: self.loader.concepts(run, cell.materials) for run in runs}
+        return Trial(runs, Inputs(self.loader.features(cell.materials), concepts))
+
+    def record(self, event: Event) -> None:
+        job = self._jobs[event.run_id]
         match event:
             case Progress(epoch=epoch):
+                self.mirror.epoch(job.member, job.attempt, epoch)
                 split = "val" if "val/accuracy" in epoch else "train"
-                steps, latest = 1, f", {split} {100 * epoch.get(f'{split}/accuracy', math.nan):.1f} %"
+                share = epoch["epoch"] / job.run.config[TrainSettings].epochs
+                self._count(job, share, f"{split} {100 * epoch[f'{split}/accuracy']:.1f} %")
             case Finished():
-                concepts, revision = self._loader.concepts(run, materials), self._loader.revision(materials)
+                materials = job.cell.materials
+                concepts, revision = self.loader.concepts(job.run, materials), self.loader.revision(materials)
                 with uninterrupted():
-                    save_run(self._store, run, materials, concepts, revision, event)
-                    self.trained += 1
-                self._on_stored(self._members[run.id])
+                    save_run(self.store, job.run, job.attempt, materials, concepts, revision, event)
+                    self.trained.add(event.run_id)
+                self.mirror.send(job.member)
+                self._count(self._jobs.pop(event.run_id), 1, "done")
             case Failed(reason=reason):
-                self._store.save_failure(run.id, reason)
-                self.failures[run.id] = reason
-        self._epochs[run.id] += steps
-        failed = f", {len(self.failures)} failed" if self.failures else ""
-        bar.advance(
-            steps,
-            f"{self.trained} of {len(self._runs)} runs done{failed}; {self._members[run.id].name}{latest}",
-        )
+                self.store.save_failure(event.run_id, reason)
+                self.failures[job.member.name] = reason
+                self.abandon(event.run_id, "diverged" if event.cause == "diverged" else "failed")
+
+    def abandon(self, run_id: str, why: str) -> None:
+        job = self._jobs.pop(run_id)
+        if job.counted:
+            self.mirror.abandon(job.member, job.attempt, why)
+        self._count(job, 1, why)
+
+    def _count(self, job: _Job, share: float, latest: str) -> None:
+        work, job.counted = share * job.weight - job.counted, share * job.weight
+        failed = f", {len(self.failures):,} failed" if self.failures else ""
+        self.tally.advance(work, f"{len(self.trained):,} trained{failed}; {job.member.name}: {latest}")

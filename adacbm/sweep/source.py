@@ -15,9 +15,10 @@ class Trial:
 class Source(Protocol):
     @property
     def trials(self) -> int:
-        """How many there are in all, so that resources can be shared out."""
+        """How many more there may be, so that resources can be shared out."""
 
     def next_trial(self) -> Trial | None:
-        """`None` when there is no more."""
+        """`None` if there is none for now. With none running either, the work is done."""
 
-    def tell(self, event: Event) -> None: ...
+    def tell(self, event: Event) -> bool:
+        """Whether to stop that run's trial. No more of its events may then be told."""

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from adacbm.concepts.llm import Llm
 from adacbm.config import RunConfig
 from adacbm.data.catalog import OwnDataset
 from adacbm.runs.plan_record import TableSpec, WandbSettings
 from adacbm.settings import Section, Value, setting
 from adacbm.sweep.nodes import Node
+from adacbm.sweep.search.space import Search
 
 VARIANT = "variant"
 MAX_RUNS = 100_000
@@ -51,11 +53,13 @@ class Sweep:
     wandb: WandbSettings = field(default_factory=WandbSettings)
     tables: list[TableSpec] = field(default_factory=list)
     datasets: dict[str, OwnDataset] = field(default_factory=dict)
+    llms: dict[str, Llm] = field(default_factory=dict)
+    search: Search = field(default_factory=Search)
     origins: dict[tuple[str, Value], Node] = field(default_factory=dict)
     """Where each dataset, pool and encoder was named."""
 
-    def cells(self) -> Iterator[tuple[Settings, RunConfig]]:
-        """Each cell's place on the axes, and its settings."""
+    def cells(self) -> Iterator[tuple[Settings, Settings]]:
+        """Each cell's place on the axes, and what the sweep sets for it."""
         fixed = {key: values[0] for key, values in self.command_line.items() if key not in self.axes}
         for values in itertools.product(*self.axes.values()):
             place = dict(zip(self.axes, values, strict=True))
@@ -66,7 +70,7 @@ class Sweep:
                     given |= override.set
             given |= above_overrides
             if not any(_holds(condition, given) for condition in self.exclude):
-                yield place, RunConfig.resolve(given)
+                yield place, given
 
 
 def _holds(condition: Condition, given: Mapping[str, Value]) -> bool:

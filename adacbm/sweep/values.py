@@ -44,7 +44,7 @@ def _suggest_key(key: str, known: Collection[str]) -> str:
 
 
 class ValueReader:
-    """Reads values for one sweep, whose own datasets and variants are names too."""
+    """Reads values for one sweep, whose own datasets, LLMs and variants are names too."""
 
     def __init__(self, sweep: Sweep, variant_names: Collection[str]) -> None:
         self._sweep = sweep
@@ -93,7 +93,10 @@ class ValueReader:
         )
 
     def names_for(self, key: str) -> Collection[str]:
-        return {"dataset": [*BUILT_IN, *self._sweep.datasets], "concepts.pool": POOL_NAMES}.get(key, ())
+        return {
+            "dataset": [*BUILT_IN, *self._sweep.datasets],
+            "concepts.pool": [*POOL_NAMES, *self._sweep.llms],
+        }.get(key, ())
 
     def is_name(self, key: str, text: str) -> bool:
         return is_encoder_name(text) if key == "encoder" else text in self.names_for(key)

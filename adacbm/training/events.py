@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from numpy.typing import NDArray
 
@@ -19,6 +19,8 @@ class Run:
     id: str
     config: RunConfig
     seed: int
+    judged_by: str | None = None
+    """A validation metric that each `Progress` is to carry. It changes no result."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Inputs:
 class Progress:
     run_id: str
     epoch: Epoch
+    judged: float | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class Finished:
 class Failed:
     run_id: str
     reason: str
+    cause: Literal["diverged", "out of memory", "other"] = "other"
 
 
 Event: TypeAlias = Progress | Finished | Failed

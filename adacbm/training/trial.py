@@ -6,13 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
+from torch import nn
 
 from adacbm.config import RunSettings, TrainSettings
 from adacbm.errors import describe
 from adacbm.evaluation.concept_statistics import concept_statistics
 from adacbm.evaluation.metrics import score
 from adacbm.registry import MODELS
-from adacbm.training.events import Event, Failed, Finished, Inputs, Progress, Run
+from adacbm.training.events import Epoch, Event, Failed, Finished, Inputs, Progress, Run
 from adacbm.training.loop import OnDevice, fit, predict
 
 
@@ -31,6 +32,12 @@ def train(runs: Sequence[Run], inputs: Inputs, use_gpu: bool = False, threads: i
                 for split, part in inputs.features.splits.items()
             }
             yield from _train_one(run, inputs, splits, device)
+        except torch.OutOfMemoryError as error:
+            yield Failed(
+                run.id,
+                f"the GPU ran out of memory ({describe(error)}). Lower train.batch_size.",
+                "out of memory",
+            )
         except Exception as error:
             yield Failed(run.id, describe(error))
 
@@ -47,14 +54,16 @@ def _train_one(
     history = []
     for epoch in fit(model, splits["train"], splits.get("val"), run.config[TrainSettings], run.seed):
         if not all(map(math.isfinite, epoch.values())):
-            yield Failed(run.id, f"the loss is not finite in epoch {epoch['epoch']}. Lower train.lr.")
+            yield Failed(
+                run.id, f"the loss is not finite in epoch {epoch['epoch']}. Lower train.lr.", "diverged"
+            )
             return
         history.append(epoch)
-        yield Progress(run.id, epoch)
+        yield Progress(run.id, epoch, _judged(run, epoch, model, splits))
 
     logits = {split: predict(model, part.features).cpu().numpy() for split, part in splits.items()}
     if not all(np.isfinite(values).all() for values in logits.values()):
-        yield Failed(run.id, "the logits are not finite after the last epoch. Lower train.lr.")
+        yield Failed(run.id, "the logits are not finite after the last epoch. Lower train.lr.", "diverged")
         return
     yield Finished(
         run.id,
@@ -72,3 +81,12 @@ def _train_one(
         threads=torch.get_num_threads(),
         torch_version=str(torch.__version__),
     )
+
+
+def _judged(run: Run, epoch: Epoch, model: nn.Module, splits: Mapping[str, OnDevice]) -> float | None:
+    if run.judged_by is None or run.judged_by in epoch:
+        return epoch.get(run.judged_by or "")
+    val = splits["val"]
+    return score(predict(model, val.features).cpu().numpy(), val.labels.cpu().numpy())[
+        run.judged_by.removeprefix("val/")
+    ]

@@ -84,12 +84,6 @@ def test_an_axis_that_is_left_out_nests_in_the_rows(tmp_path):
     ]
 
 
-def test_the_best_cell_is_chosen_on_validation_among_complete_cells(tmp_path):
-    cells = {("image",): [0.9, 0.9], ("text",): [0.5, 0.5], ("both",): [0.1, "failed"]}
-    best = stored(tmp_path, ["adapter.position"], cells).best_cells()
-    assert best["skin"].axes == {"adapter.position": "text"}
-
-
 def test_each_format_has_the_figures(results):
     table = make_table(results, BY_POSITION)
     assert "| skin    | 80.0 ± 10.0 | 50.0 (1 of 3) | failed | pending |" in as_markdown(table)

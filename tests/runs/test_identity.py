@@ -7,7 +7,7 @@ import pytest
 
 from adacbm.config import known_settings
 from adacbm.registry import MODELS
-from adacbm.sweep.plan import make_plan
+from adacbm.sweep.plan import Plan
 from adacbm.sweep.reader import read_sweep
 from tests import tiny
 
@@ -16,6 +16,12 @@ ANOTHER_VALUE = {
     "concepts.selection": "random",
     "concepts.k": 4,
     "concepts.gamma": 0.5,
+    "concepts.discriminability_weight": "1 concepts.selection=submodular",
+    "concepts.coverage_weight": "1 concepts.selection=submodular",
+    "concepts.max_characters": "30 concepts.selection=label_free",
+    "concepts.class_cosine": "0.5 concepts.selection=label_free",
+    "concepts.pair_cosine": "0.5 concepts.selection=label_free",
+    "concepts.drop_fraction": "0.5 concepts.selection=label_free",
     "adapter.position": "both",
     "adapter.layers": 2,
     "train.epochs": 5,
@@ -29,7 +35,9 @@ ANOTHER_VALUE = {
 @pytest.fixture
 def run_id(tiny_sweep):
     def first_id(*arguments):
-        return make_plan(read_sweep(tiny_sweep(""), arguments), Path("data")).cells[0].runs[0].id
+        return (
+            Plan.of(read_sweep(tiny_sweep(""), arguments), Path("data"), Path("outputs")).cells[0].runs[0].id
+        )
 
     return first_id
 
@@ -40,7 +48,11 @@ def test_every_setting_of_the_method_is_tried_here():
 
 
 def test_each_setting_and_the_seed_change_the_id(run_id):
-    ids = [run_id(), run_id("seeds=[1]"), *(run_id(f"{key}={value}") for key, value in ANOTHER_VALUE.items())]
+    ids = [
+        run_id(),
+        run_id("seeds=[1]"),
+        *(run_id(*f"{key}={value}".split()) for key, value in ANOTHER_VALUE.items()),
+    ]
     assert len(set(ids)) == len(ids)
 
 

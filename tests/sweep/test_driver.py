@@ -1,7 +1,8 @@
+import errno
 import json
+import shutil
 from pathlib import Path
 
-import filelock
 import numpy as np
 import pytest
 from safetensors import safe_open
@@ -9,6 +10,7 @@ from safetensors.numpy import load_file
 
 from adacbm.files import read_csv
 from tests import tiny
+from tests.processes import Launch
 
 LOCAL = ("--executor", "local")
 
@@ -138,11 +140,57 @@ def test_an_optional_encoder_that_cannot_be_had_is_left_out(adacbm, tiny_sweep, 
     assert [(row["encoder"], row["status"]) for row in results()] == [("siglip-b16", "done")]
 
 
-def test_a_second_launch_of_a_running_sweep_is_refused(adacbm, tiny_sweep):
-    with filelock.FileLock("outputs/sweeps/.tiny.lock"):
+@pytest.mark.parametrize("damage", ["cut", "changed", "deleted", "garbled result"])
+def test_a_damaged_run_is_noticed_and_redone(adacbm, tiny_sweep, damage):
+    adacbm("sweep", tiny_sweep(""), *LOCAL)
+    model = folder(results()[0]) / "model.safetensors"
+    whole = model.read_bytes()
+    if damage == "deleted":
+        model.unlink()
+    elif damage == "garbled result":
+        model.with_name("result.json").write_bytes(bytes(100))
+    else:
+        model.write_bytes(whole[:-4] + (b"" if damage == "cut" else b"oops"))
+    launch = adacbm("sweep", "tiny.yaml", *LOCAL)
+    assert "missing or changed in 1 stored run" in launch.err
+    assert "Trained 1 run" in launch.out
+    assert model.read_bytes() == whole
+
+
+def test_a_copy_of_the_store_is_not_damaged(adacbm, tiny_sweep):
+    adacbm("sweep", tiny_sweep(), *LOCAL)
+    shutil.copytree("outputs", "copy", copy_function=shutil.copyfile)
+    assert "0 to train" in adacbm("sweep", "tiny.yaml", "--out", "copy").out
+
+
+def test_a_full_disk_is_explained_and_leaves_the_store_readable(adacbm, tiny_sweep, monkeypatch):
+    write_bytes = Path.write_bytes
+
+    def until_two_runs_fill_it(path, content):
+        if len(list(Path("outputs/runs").glob("[!.]*"))) == 2:
+            write_bytes(path, content[:10])
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write_bytes(path, content)
+
+    with monkeypatch.context() as full:
+        full.setattr(Path, "write_bytes", until_two_runs_fill_it)
         launch = adacbm("sweep", tiny_sweep(), *LOCAL)
     assert launch.status == 2
-    assert "another launch" in launch.err
+    assert "No space left on device. Free some space" in launch.err
+    assert "2 done, 2 pending" in adacbm("status", "tiny").out
+    assert list(Path("outputs").rglob("*.tmp")) == []
+    assert "Trained 2 runs" in adacbm("sweep", "tiny.yaml", *LOCAL).out
+
+
+def test_two_launches_may_share_a_store(tiny_sweep):
+    sweep = tiny_sweep("grid: {concepts.k: [1, 2, 3, 4]}")
+    with (
+        Launch("-m", "adacbm", "sweep", sweep, "--name", "one", *LOCAL) as one,
+        Launch("-m", "adacbm", "sweep", sweep, "--name", "other", *LOCAL) as other,
+    ):
+        assert (one.finish(), other.finish()) == (0, 0)
+    assert results("one") == results("other")
+    assert {path.name for path in Path("outputs/runs").iterdir()} == {row["run_id"] for row in results("one")}
 
 
 def test_one_id_and_its_result_are_pinned(adacbm):

@@ -4,19 +4,20 @@ import numpy as np
 import pytest
 
 from adacbm.errors import InputError
+from adacbm.sweep.describe import Describer
 from adacbm.sweep.labels import path_labels
-from adacbm.sweep.plan import make_plan
+from adacbm.sweep.plan import Plan
 from adacbm.sweep.reader import read_sweep
 from tests import tiny
 
 
 def plan(file, *arguments):
-    return make_plan(read_sweep(file, arguments), Path("data"))
+    return Plan.of(read_sweep(file, arguments), Path("data"), Path("outputs"))
 
 
 def test_what_is_absent_is_left_out_only_if_it_is_optional(tiny_sweep):
     grid = "grid: {dataset: [tiny.npz, bccd], concepts.pool: [pool.csv, gone.csv]}\n"
-    record = plan(tiny_sweep(grid + "optional: [bccd, gone.csv]")).record("")
+    record = Describer(plan(tiny_sweep(grid + "optional: [bccd, gone.csv]"))).record()
     assert [cell.axes for cell in record.cells] == [{"dataset": "tiny.npz", "concepts.pool": "pool.csv"}]
     assert set(record.left_out) == {"bccd", "gone.csv"}
     with pytest.raises(InputError, match=r"tiny.yaml, line 2: grid.concepts.pool: gone.csv: is no file"):
@@ -39,7 +40,9 @@ def test_a_sweep_with_no_cell_left_is_refused(tiny_sweep):
 
 
 def test_cells_that_differ_only_in_an_ignored_setting_are_one(tiny_sweep):
-    record = plan(tiny_sweep("grid: {adapter.position: [none, image], adapter.layers: [1, 2]}")).record("")
+    record = Describer(
+        plan(tiny_sweep("grid: {adapter.position: [none, image], adapter.layers: [1, 2]}"))
+    ).record()
     assert len(record.members()) == 3 * 2
     assert record.cells[0].run_ids == record.cells[1].run_ids
 

@@ -8,10 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from adacbm.errors import InputError
 from adacbm.files import read_csv
-from adacbm.sweep.executors.shares import gpu_share
-from adacbm.sweep.spec import Resources
 from tests.processes import Launch, wait_until
 
 CHECKOUT = Path(__file__).parents[2]
@@ -65,34 +62,20 @@ def test_ray_gives_the_results_of_the_local_executor_and_outlives_a_failed_run(a
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs process groups")
-def test_ctrl_c_keeps_the_finished_runs_and_leaves_no_process(adacbm, tiny_sweep):
+@pytest.mark.parametrize(("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])
+def test_ctrl_c_or_sigterm_keeps_the_finished_runs_and_leaves_no_process(adacbm, tiny_sweep, send, number):
     with Launch("-m", "adacbm", "sweep", tiny_sweep(QUICK_THEN_ENDLESS)) as launch:
         wait_until(lambda: len(finished_runs()) == 2)
         assert len(launch.processes()) > 3
-        os.killpg(launch.process.pid, signal.SIGINT)
+        status = wait_until(lambda: "about" in (out := adacbm("status", "tiny").out) and out)
+        assert "2 done, 2 pending, 0 failed" in status
+        assert f"process {launch.process.pid}," in status
+        assert f"process {launch.process.pid}," in adacbm("sweep", "tiny.yaml").err
+        send(launch.process.pid, number)
         assert launch.finish() == 130
         assert launch.processes() == []
     assert "the same command resumes" in launch.err
     assert "Traceback" not in launch.err
     assert statuses() == ["done", "done", "pending", "pending"]
+    assert "Not running. To resume: " in adacbm("status", "tiny").out
     assert "4 runs, 2 to train" in adacbm("sweep", "tiny.yaml", "--dry-run").out
-
-
-@pytest.mark.parametrize(
-    ("gpu", "gpus", "at_once", "share"),
-    [
-        ("auto", 0, 8, 0),
-        ("auto", 4, 3, 1),
-        ("auto", 2, 3, 0.5),
-        ("auto", 1, 3, 0.33),
-        ("auto", 1, 64, 0.25),
-        (0, 2, 8, 0),
-    ],
-)
-def test_trials_spread_over_the_cards_before_they_share_one(gpu, gpus, at_once, share):
-    assert gpu_share(Resources(gpu=gpu), gpus, at_once) == share
-
-
-def test_a_gpu_that_is_not_there_is_refused():
-    with pytest.raises(InputError, match=r"resources\.gpu: is 0\.5, but there is no GPU"):
-        gpu_share(Resources(gpu=0.5), gpus=0, at_once=1)

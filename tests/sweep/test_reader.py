@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from adacbm.config import RunConfig
 from adacbm.errors import InputError
 from adacbm.sweep.reader import read_sweep
 
@@ -18,7 +19,8 @@ def read(workspace):
 
 
 def column(sweep, *keys):
-    return [tuple((place | dict(config.values)).get(key) for key in keys) for place, config in sweep.cells()]
+    cells = [place | dict(RunConfig.resolve(given).values) for place, given in sweep.cells()]
+    return [tuple(cell.get(key) for key in keys) for cell in cells]
 
 
 @pytest.mark.parametrize("written", ["5e-4", "5E-4", "5.0e-4", "0.0005", ".0005", "'5e-4'"])
@@ -163,7 +165,7 @@ HUGE = f"grid: {{concepts.k: {[*range(1, 201)]}, train.epochs: {[*range(1, 201)]
         ("overrides: [{when: {dataset: bccd}}]", "needs both `when` and `set`"),
         ("exclude: [{dataset: bcd}]", "exclude.dataset: 'bcd' is no name or path that this sweep knows. Did you mean 'bccd'?"),
         ("exclude: [{}]", "would match every cell"),
-        ("grid: {concepts.k: [1]}\nvariants: {a: {concepts.k: 2}}", "variants.a.concepts.k: is also an axis"),
+        ("grid: {concepts.k: [1]}\nvariants: {a: {concepts.k: 2}}", "variants.a.concepts.k: is also set by grid.concepts.k"),
         ("# nothing", "is empty"),
         ("- a", "must be `key: value` pairs"),
         ("base: &a {train: *a}", "an alias holds itself"),

@@ -1,15 +1,32 @@
-"""Executors run a source's trials and relay their events. Each is imported only when it is used."""
+"""Executors run a source's trials and relay their events. Each is imported only when there is work for it."""
 
-import pkgutil
+from dataclasses import dataclass
 
+from adacbm.errors import InputError, suggest
 from adacbm.sweep.source import Source
 from adacbm.sweep.spec import Resources
 
-EXECUTORS = {
-    "ray": "adacbm.sweep.executors.ray_tune:run_on_ray",
-    "local": "adacbm.sweep.executors.local:run_locally",
-}
+KINDS = ("ray", "local")
 
 
-def execute(executor: str, source: Source, resources: Resources) -> None:
-    pkgutil.resolve_name(EXECUTORS[executor])(source, resources)
+@dataclass(frozen=True)
+class Executor:
+    kind: str = "ray"
+    address: str | None = None
+    """Of a Ray cluster to join. Without one, Ray is started here."""
+
+    def __post_init__(self) -> None:
+        if self.kind not in KINDS:
+            raise InputError(f"executor: '{self.kind}' is not one of its values. {suggest(self.kind, KINDS)}")
+
+    def run(self, source: Source, resources: Resources) -> None:
+        if (first := source.next_trial()) is None:
+            return
+        if self.kind == "local":
+            from adacbm.sweep.executors.local import run_locally
+
+            run_locally(first, source, resources)
+        else:
+            from adacbm.sweep.executors.ray_tune import run_on_ray
+
+            run_on_ray(first, source, resources, self.address)

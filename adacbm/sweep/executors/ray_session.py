@@ -1,30 +1,38 @@
-"""A Ray instance of our own, which listens on loopback alone, contacts nothing and leaves nothing behind."""
+"""A connection to Ray. One that we start listens on loopback alone, contacts nothing and leaves nothing behind."""
 
 import contextlib
 import logging
 import os
 import secrets
 import site
+import socket
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from adacbm.interrupts import uninterrupted
+from adacbm.errors import InputError, describe
+from adacbm.interrupts import keeping_handlers, uninterrupted
+from adacbm.sweep.executors.shares import usable_cpus
 
-# Ray reads some of these when it is imported, and its processes inherit them.
-_ENVIRONMENT = {
+# Ray reads some of these when it is imported, and the processes that it starts inherit them.
+_ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On every system, this makes the node's address loopback.
-    "RAY_AUTH_TOKEN": secrets.token_hex(32),  # Or Ray would write one into the home folder.
     "RAY_AIR_NEW_OUTPUT": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # The run store is what resumes a sweep, not Tune's snapshots.
 }
+_FOR_OUR_OWN = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On every system, this makes the node's address loopback.
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),  # Or Ray would write one into the home folder.
+    "RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE": "1",  # With little shared memory, as in a container, use the disk.
+}
+_QUIET = {"log_to_driver": False, "logging_level": logging.CRITICAL}
 _LONGEST_TEMPORARY_FOLDER = 24  # Ray's sockets lie some 80 characters deeper, and their paths may have 107.
+_CONNECT_SECONDS = 10
 
 
 @contextlib.contextmanager
@@ -40,11 +48,11 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def ray_session() -> Iterator[Path]:
+def ray_session(address: str | None) -> Iterator[Path]:
     """Yields a scratch folder that lasts as long as the session. Import Ray inside the block, not before."""
     fits = os.name == "nt" or len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMPORARY_FOLDER
     with (
-        environment(_ENVIRONMENT),
+        environment(_ALWAYS if address else _ALWAYS | _FOR_OUR_OWN),
         tempfile.TemporaryDirectory(
             prefix="ray", dir=None if fits else "/tmp", ignore_cleanup_errors=True
         ) as scratch,
@@ -52,24 +60,58 @@ def ray_session() -> Iterator[Path]:
     ):
         import ray
 
+        if ray.is_initialized():  # By the program that calls us, whose own it is to end.
+            yield Path(scratch)
+            return
         try:
-            with _home_that_keeps_ray_quiet(Path(scratch)):
-                ray.init(
-                    address="local",
-                    include_dashboard=False,
-                    log_to_driver=False,
-                    logging_level=logging.CRITICAL,
-                    _temp_dir=scratch,
-                )
+            with keeping_handlers():
+                _join(address) if address else _start(Path(scratch))
             yield Path(scratch)
         finally:
             with uninterrupted():
                 ray.shutdown()
 
 
-def _home_that_keeps_ray_quiet(folder: Path) -> contextlib.AbstractContextManager[None]:
-    """Without this file in its home, Ray asks the clouds' metadata addresses where it runs. It has no switch."""
-    (folder / "ray_bootstrap_config.yaml").write_text("{}")
-    return environment(
-        {"HOME": str(folder), "USERPROFILE": str(folder), "PYTHONUSERBASE": site.getuserbase()}
-    )
+def _start(scratch: Path) -> None:
+    import ray
+
+    # Without this file in its home, Ray asks the clouds' metadata addresses where it runs. It has no switch.
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    home = {"HOME": str(scratch), "USERPROFILE": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
+    # Cut short, Ray's start leaves processes that its shutdown knows nothing of.
+    with environment(home), uninterrupted():
+        ray.init(
+            address="local", num_cpus=usable_cpus(), include_dashboard=False, _temp_dir=str(scratch), **_QUIET
+        )
+
+
+def _join(address: str) -> None:
+    import ray
+
+    if address != "auto":
+        _require_listener(address)
+    try:
+        ray.init(address=address, **_QUIET)
+    except Exception as error:
+        if "version mismatch" in str(error).lower():
+            facts = " ".join(str(error).split()).partition(":")[2].strip()
+            fix = "Use the same Ray and Python on every machine."
+            raise InputError(f"--address: {address} runs another Ray or Python. {facts}. {fix}") from error
+        fix = "Launch on one of the cluster's nodes, with the cluster's RAY_AUTH_TOKEN if it has one."
+        raise InputError(f"--address: can't join {address} ({describe(error)}). {fix}") from error
+
+
+def _require_listener(address: str) -> None:
+    """Ray itself would retry for minutes."""
+    host, _, port = address.rpartition(":")
+    if "/" in address or not (host and port.isdigit() and int(port) < 2**16):
+        raise InputError(
+            f"--address: '{address}' is not HOST:PORT or auto. Give the address of the cluster's head."
+        )
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+    except OSError as error:
+        fix = "Check the address, and that `ray start --head` runs there."
+        raise InputError(
+            f"--address: nothing answers at {address} ({error.strerror or error}). {fix}"
+        ) from error

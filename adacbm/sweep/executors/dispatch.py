@@ -1,0 +1,71 @@
+"""Between a source and workers that may die: which trial goes out next, and what is tried again."""
+
+import dataclasses
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from adacbm.sweep.executors.shares import Share
+from adacbm.sweep.source import Source, Trial
+from adacbm.training.events import Event, Failed, Progress, Run
+
+RETRIES = 2
+
+
+@dataclass(frozen=True)
+class Attempt:
+    trial: Trial
+    gpu: float
+    deaths: int = 0
+
+    def of(self, runs: list[Run]) -> "Attempt":
+        return dataclasses.replace(self, trial=Trial(runs, self.trial.inputs))
+
+
+class Dispatcher:
+    def __init__(self, first: Trial, source: Source, share: Share) -> None:
+        self._source, self._share = source, share
+        self._queue = deque([Attempt(first, share.gpu)])
+        self._out: dict[str, Attempt] = {}
+        """By ticket, each with the runs that it has yet to end."""
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._out and not self._queue
+
+    def send_out(self, ticket: str) -> Attempt | None:
+        # One waits, so that a worker that is freed is used again. More would make a search propose blindly.
+        if len(self._out) > self._share.at_once:
+            return None
+        if not self._queue and (trial := self._source.next_trial()):
+            self._queue.append(Attempt(trial, self._share.gpu))
+        if self._queue:
+            self._out[ticket] = self._queue.popleft()
+        return self._out.get(ticket)
+
+    def relay(self, ticket: str, events: Iterable[Event]) -> bool:
+        """Whether to stop the trial."""
+        for event in events:
+            attempt = self._out[ticket]
+            if not isinstance(event, Progress):
+                ended = [run for run in attempt.trial.runs if run.id == event.run_id]
+                self._out[ticket] = attempt.of([run for run in attempt.trial.runs if run not in ended])
+                if isinstance(event, Failed) and event.cause == "out of memory" and 0 < attempt.gpu < 1:
+                    self._queue.append(dataclasses.replace(attempt.of(ended), gpu=1))
+                    continue
+            if self._source.tell(event):
+                return True
+        return False
+
+    def ended(self, ticket: str) -> None:
+        self._out.pop(ticket, None)
+
+    def died(self, ticket: str, reason: str) -> None:
+        attempt = self._out.pop(ticket, None)
+        if attempt is None or not attempt.trial.runs:
+            return
+        if attempt.deaths < RETRIES:
+            self._queue.append(dataclasses.replace(attempt, deaths=attempt.deaths + 1))
+            return
+        for run in attempt.trial.runs:
+            self._source.tell(Failed(run.id, f"{reason}, on each of {RETRIES + 1} attempts."))

@@ -1,0 +1,56 @@
+"""What runs in a Ray worker."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from ray import tune
+
+from adacbm.training.events import Event, Inputs, Progress, Run
+
+SECONDS_BETWEEN_REPORTS = 0.3
+
+
+@dataclass(frozen=True)
+class Order:
+    """A trial on its way to a worker. Its tensors are references into Ray's object store."""
+
+    runs: list[Run]
+    features: Any
+    concepts: dict[str, Any]
+    cpus: int
+    gpu: float
+
+    def events(self) -> Iterator[Event]:
+        from adacbm.training.trial import train
+
+        inputs = Inputs(
+            ray.get(self.features), {run: ray.get(concepts) for run, concepts in self.concepts.items()}
+        )
+        yield from train(self.runs, inputs, use_gpu=self.gpu > 0, threads=self.cpus)
+
+
+class TrainRuns(tune.Trainable):  # type: ignore[misc]
+    """A class, as Tune then needs no thread to run it and no exception to stop it."""
+
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Order]) -> Any:
+        order = config.get("order")
+        return order and tune.PlacementGroupFactory([{"CPU": order.cpus, "GPU": order.gpu}])
+
+    def setup(self, config: dict[str, Order]) -> None:
+        self._events = config["order"].events()
+
+    def reset_config(self, new_config: dict[str, Order]) -> bool:
+        self.setup(new_config)
+        return True
+
+    def step(self) -> dict[str, Any]:
+        events, deadline = [], time.monotonic() + SECONDS_BETWEEN_REPORTS
+        for event in self._events:
+            events.append(event)
+            if not isinstance(event, Progress) or time.monotonic() > deadline:
+                break
+        return {"events": events, "done": not events}

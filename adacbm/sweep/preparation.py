@@ -1,0 +1,91 @@
+"""All that may need a network or an encoder, done before any trial: downloads, generated pools, embeddings."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from adacbm.config import ConceptSettings, RunConfig, RunSettings, SplitSettings
+from adacbm.data.catalog import BUILT_IN, open_dataset
+from adacbm.encoders.embedder import Embedder
+from adacbm.errors import Absent
+from adacbm.runs.identity import Materials
+from adacbm.sweep.inputs import InputLoader
+from adacbm.sweep.plan import Plan
+from adacbm.sweep.spec import Sweep
+
+
+def fetch_data(sweep: Sweep, data_root: Path) -> None:
+    """What the sweep can't do without. An optional dataset may be gigabytes, so nobody gets one unasked."""
+    from adacbm.data.downloads import PAPER, can_fetch, fetch
+
+    configs = [RunConfig.resolve(given) for _, given in sweep.cells()]
+    present = set()
+    for name in dict.fromkeys(config[RunSettings].dataset for config in configs):
+        builtin = BUILT_IN.get(sweep.datasets[name].path if name in sweep.datasets else name)
+        try:
+            builtin = open_dataset(name, data_root, sweep.datasets).builtin
+        except Absent:
+            if name in sweep.optional or not (builtin and can_fetch(builtin.name)):
+                continue
+            fetch(builtin.name, data_root)
+        present.add((name, builtin and builtin.name))
+
+    def needs_the_papers_files(config: RunConfig) -> bool:
+        pools = {
+            config[ConceptSettings].pool,
+            *map(str, sweep.search.choices("concepts.pool")),
+        } - sweep.optional
+        is_ham10000 = (config[RunSettings].dataset, "ham10000") in present
+        return bool(pools & {"paper-gpt4", "paper-doctor"}) or (
+            is_ham10000 and config[SplitSettings].source == "paper"
+        )
+
+    if any(map(needs_the_papers_files, configs)):
+        fetch(PAPER, data_root)
+
+
+def with_generated_pools(plan: Plan) -> Plan:
+    # A search stops at its first missing pool, so one round may not show them all.
+    while plan.finder.ungenerated:
+        plan.finder.generate_pools()
+        plan = Plan(plan.sweep, plan.finder)
+    return plan
+
+
+def load_inputs(plan: Plan, is_done: Callable[[str], bool]) -> InputLoader:
+    """For the cells that have work left."""
+    loader = InputLoader()
+    undone = [
+        cell for cell in plan.cells if cell.is_searching or not all(is_done(run.id) for run in cell.runs)
+    ]
+    _leave_out_encoders(plan, loader.load(one for cell in undone for one in cell.all_materials))
+    return loader
+
+
+def download_encoders(plan: Plan) -> None:
+    """The weights of each encoder that has something to encode."""
+    absent: dict[str, Absent] = {}
+    for materials in dict.fromkeys(one for cell in plan.cells for one in cell.all_materials):
+        try:
+            if materials.encoder.name not in absent:
+                _download_if_needed(materials)
+        except Absent as error:
+            absent[error.name] = error
+    _leave_out_encoders(plan, list(absent.values()))
+
+
+def _download_if_needed(materials: Materials) -> None:
+    embedder = Embedder(materials.encoder)
+    if not embedder.has_all(materials.data.dataset, [concept.phrase for concept in materials.pool.concepts]):
+        from adacbm.encoders.loading import load_encoder
+
+        load_encoder(materials.encoder)
+
+
+def _leave_out_encoders(plan: Plan, absent: list[Absent]) -> None:
+    """Only when it is loaded does it show whether an encoder can be had."""
+    for error in absent:
+        plan.leave_out(error)
+        plan.cells = [
+            cell for cell in plan.cells if all(one.encoder.name != error.name for one in cell.all_materials)
+        ]
+    plan.require_cells()

@@ -1,0 +1,1 @@
+"""An Optuna study for each cell. Only `study` and `journal` import Optuna."""

@@ -1,0 +1,40 @@
+"""A sweep's studies on disk, in Optuna's journal format, which optuna-dashboard opens."""
+
+import json
+from pathlib import Path
+
+import optuna
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+
+from adacbm.files import absolute, shown, write
+from adacbm.terminal import warn
+
+
+def open_journal(path: Path) -> JournalStorage:
+    """Only the holder of the sweep's lock may call this, as it clears what a killed launch left."""
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    path = absolute(path)  # With a relative path, Optuna's lock is a dangling link that it waits on for ever.
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for stale_lock in path.parent.glob(f"{path.name}.lock*"):
+        stale_lock.unlink()
+    if path.exists():
+        _keep_readable_start(path)
+    return JournalStorage(JournalFileBackend(str(path)))
+
+
+def _keep_readable_start(path: Path) -> None:
+    """A torn last line would spoil the next one. What is cut is proposed again, and found in the run store."""
+    lines = path.read_bytes().splitlines(keepends=True)
+    readable = next((number for number, line in enumerate(lines) if not _is_whole(line)), len(lines))
+    if readable < len(lines) - 1:
+        write(path.with_suffix(".damaged"), b"".join(lines))
+        warn(f"{shown(path)}: is damaged at line {readable + 1}, so its studies go on from there.")
+    if readable < len(lines):
+        write(path, b"".join(lines[:readable]))
+
+
+def _is_whole(line: bytes) -> bool:
+    try:
+        return line.endswith(b"\n") and isinstance(json.loads(line), dict)
+    except ValueError:
+        return False

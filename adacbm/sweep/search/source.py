@@ -1,0 +1,122 @@
+"""A set of studies as a source of work. When a study's budget is spent, its best setting joins the grid."""
+
+import dataclasses
+from collections import defaultdict, deque
+from dataclasses import dataclass
+
+from adacbm.config import TrainSettings
+from adacbm.sweep.cells import PlannedCell
+from adacbm.sweep.grid import GridSource
+from adacbm.sweep.recorder import Recorder
+from adacbm.sweep.search.studies import Studies
+from adacbm.sweep.search.study import Study
+from adacbm.sweep.source import Trial
+from adacbm.training.events import Event, Failed, Finished, Progress
+
+
+@dataclass(frozen=True)
+class Proposal:
+    study: Study
+    number: int
+    cell: PlannedCell
+    """With the candidate's settings and its one run."""
+
+    @property
+    def run_id(self) -> str:
+        return self.cell.runs[0].id
+
+
+class SearchSource:
+    def __init__(self, studies: Studies, finals: GridSource, recorder: Recorder, metric: str) -> None:
+        self._studies, self._finals, self._recorder, self._metric = studies, finals, recorder, metric
+        self._training: dict[str, Proposal] = {}
+        self._waiting: dict[str, list[Proposal]] = defaultdict(list)
+        """For the same run, which is training already."""
+        self._woken: deque[Proposal] = deque()
+        for study in studies.unfinished():
+            recorder.tally.expect(_weight(study) * (study.unasked + len(study.cell.runs) - 1))
+
+    @property
+    def trials(self) -> int:
+        return self._finals.trials + sum(study.unasked + 1 for study in self._studies.unfinished())
+
+    def next_trial(self) -> Trial | None:
+        while not (trial := self._finals.next_trial()):
+            if not (proposal := self._next_proposal()):
+                return None
+            if self._recorder.is_training(proposal.run_id):
+                self._waiting[proposal.run_id].append(proposal)
+            elif not self._answer_from_record(proposal):
+                self._training[proposal.run_id] = proposal
+                proposal.study.mark_trained(proposal.number)
+                run = dataclasses.replace(proposal.cell.runs[0], judged_by=self._metric)
+                return self._recorder.start(proposal.cell, [run], _weight(proposal.study), is_candidate=True)
+        return trial
+
+    def tell(self, event: Event) -> bool:
+        proposal = self._training.get(event.run_id)
+        is_pruned = False
+        if proposal and isinstance(event, Failed) and event.cause == "diverged":
+            self._recorder.abandon(event.run_id, "diverged")
+            self._settle(proposal, "diverged")
+        else:
+            self._recorder.record(event)
+            if proposal and isinstance(event, Finished):
+                self._settle(proposal, "complete", event.metrics[self._metric])
+            elif proposal and isinstance(event, Progress):
+                is_pruned = self._judge(proposal, event)
+        # After any other failure the candidate stays running in its study, and the next launch takes it up.
+        if is_pruned or not isinstance(event, Progress):
+            self._training.pop(event.run_id, None)
+            self._woken.extend(self._waiting.pop(event.run_id, []))
+        return is_pruned
+
+    def _next_proposal(self) -> Proposal | None:
+        if self._woken:
+            return self._woken.popleft()
+        # Spread over the studies, so that each proposes with as few results unknown as can be.
+        study = min(
+            (one for one in self._studies.unfinished() if one.unasked),
+            key=lambda one: one.running,
+            default=None,
+        )
+        if study is None:
+            return None
+        number, settings = study.ask()
+        return Proposal(study, number, self._studies.candidate(study, settings))
+
+    def _answer_from_record(self, proposal: Proposal) -> bool:
+        study, store = proposal.study, self._recorder.store
+        if earlier := next((one for one in study.verdicts if one.run_id == proposal.run_id), None):
+            self._settle(proposal, earlier.state, earlier.value)
+        elif self._recorder.is_done(proposal.run_id) and (result := store.result(proposal.run_id)):
+            for row in store.table(proposal.run_id, "history"):
+                if self._metric in row:  # So that later candidates can be pruned by its curve too.
+                    study.report(proposal.number, int(row["epoch"]), float(row[self._metric]))
+            self._recorder.found(proposal.cell, proposal.cell.runs[0], is_candidate=True)
+            self._settle(proposal, "complete", result["metrics"][self._metric])
+        else:
+            return False
+        self._recorder.tally.advance(_weight(study))
+        return True
+
+    def _judge(self, proposal: Proposal, event: Progress) -> bool:
+        epoch, value = int(event.epoch["epoch"]), event.judged
+        is_last = epoch == proposal.cell.config[TrainSettings].epochs
+        if value is None or not proposal.study.report(proposal.number, epoch, value) or is_last:
+            return False
+        self._recorder.abandon(event.run_id, "pruned")
+        self._settle(proposal, "pruned", value)
+        return True
+
+    def _settle(self, proposal: Proposal, state: str, value: float | None = None) -> None:
+        proposal.study.settle(proposal.number, proposal.run_id, state, value)
+        if finals := self._studies.conclude(proposal.study):
+            self._recorder.tally.expect(-_weight(proposal.study) * (len(finals[0].runs) - 1))
+            self._finals.add(finals)
+        self._recorder.plan_changed()
+
+
+def _weight(study: Study) -> int:
+    """A candidate's share of the progress bar, whatever epochs it turns out to take."""
+    return study.cell.config[TrainSettings].epochs

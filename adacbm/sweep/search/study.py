@@ -1,0 +1,157 @@
+"""One cell's Optuna study: what to try next, whether to go on with it, and what came of each."""
+
+import math
+import warnings
+from dataclasses import dataclass
+
+import optuna
+from optuna.storages import BaseStorage
+from optuna.trial import FrozenTrial, TrialState
+
+from adacbm.config import TrainSettings
+from adacbm.evaluation.names import metric_of
+from adacbm.files import digest
+from adacbm.sweep.cells import PlannedCell
+from adacbm.sweep.search.space import Choices, Parameter, Search
+from adacbm.sweep.spec import Settings
+
+RANDOM_START = 5
+"""Candidates that must be known before TPE leans on them, or the median prunes by them."""
+
+_SETTLED = (TrialState.COMPLETE, TrialState.PRUNED)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    number: int
+    settings: Settings
+    run_id: str
+    state: str
+    value: float | None
+    epochs: int
+
+
+class Study:
+    def __init__(
+        self, storage: BaseStorage, cell: PlannedCell, title: str, search: Search, metric: str, afresh: bool
+    ) -> None:
+        self.cell, self._search = cell, search
+        self._sign = 1 if metric_of(metric).higher_is_better else -1
+        # The title is for people, and may change with the sweep's axes. The key at its end is what counts.
+        stored = [name for name in optuna.get_all_study_names(storage) if name.endswith(f" {cell.study}")]
+        if stored and afresh:
+            optuna.delete_study(study_name=stored.pop(), storage=storage)
+        self._study = optuna.create_study(
+            study_name=stored[0] if stored else f"{title} {cell.study}",
+            storage=storage,
+            direction="maximize" if self._sign > 0 else "minimize",
+            pruner=self._pruner(),
+            load_if_exists=True,
+        )
+        own = {key: space.drawn_for(cell.config.values.get(key)) for key, space in search.parameters.items()}
+        if not self._trials() and None not in own.values():
+            self._study.enqueue_trial(own)
+
+        # What a killed launch was running is taken up again under its own number, so the budget stays exact.
+        study_id = storage.get_study_id_from_name(self._study.study_name)
+        self._adopted = [
+            optuna.Trial(self._study, storage.get_trial_id_from_study_id_trial_number(study_id, trial.number))
+            for trial in self._trials(TrialState.RUNNING)
+        ]
+        self._running: dict[int, optuna.Trial] = {}
+        self._reported = {trial.number: trial.last_step or 0 for trial in self._trials(TrialState.RUNNING)}
+        self.verdicts = [self._verdict(trial) for trial in self._trials(*_SETTLED)]
+
+    @property
+    def unasked(self) -> int:
+        return max(len(self._adopted), self._search.settings.trials - len(self.verdicts) - len(self._running))
+
+    @property
+    def running(self) -> int:
+        return len(self._running)
+
+    def ask(self) -> tuple[int, Settings]:
+        # A sampler seeded once would propose the same again after each relaunch.
+        number = (
+            self._adopted[0].number if self._adopted else len(self._trials(TrialState.RUNNING, *_SETTLED))
+        )
+        seed = int(digest([self.cell.study, number])[:8], 16)
+        self._study.sampler = (
+            optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_START)
+            if self._search.settings.sampler == "tpe"
+            else optuna.samplers.RandomSampler(seed)
+        )
+        trial = self._adopted.pop(0) if self._adopted else self._study.ask()
+        self._running[trial.number] = trial
+        for key, space in self._search.parameters.items():
+            _draw(trial, key, space)
+        return trial.number, self._settings(trial.params)
+
+    def mark_trained(self, number: int) -> None:
+        self._running[number].set_user_attr("trained", True)
+
+    def report(self, number: int, epoch: int, value: float) -> bool:
+        """Whether to prune. A run that starts again repeats epochs that were judged already."""
+        if epoch <= self._reported.get(number, 0):
+            return False
+        self._reported[number] = epoch
+        self._running[number].report(value, epoch)
+        return self._running[number].should_prune()
+
+    def settle(self, number: int, run_id: str, state: str, value: float | None = None) -> Verdict:
+        """A candidate with no value scores worst. Optuna's samplers would ignore a failure, and return to it."""
+        trial = self._running.pop(number)
+        trial.set_user_attr("outcome", {"run_id": run_id, "state": state, "value": value})
+        if state == "pruned":
+            frozen = self._study.tell(trial, state=TrialState.PRUNED)
+        else:
+            frozen = self._study.tell(trial, -self._sign * math.inf if value is None else value)
+        self.verdicts.append(self._verdict(frozen))
+        return self.verdicts[-1]
+
+    def best(self) -> Settings:
+        """Of equals, the first: the cell's own settings, if they were tried."""
+
+        def merit(verdict: Verdict) -> tuple[bool, float, int]:
+            score = -math.inf if verdict.value is None else self._sign * verdict.value
+            return verdict.state == "complete", score, -verdict.number
+
+        return max(self.verdicts, key=merit).settings
+
+    def importance(self) -> dict[str, float]:
+        """PED-ANOVA over the complete candidates, if they differ enough to tell anything."""
+        if len({verdict.value for verdict in self.verdicts if verdict.state == "complete"} - {None}) < 3:
+            return {}
+        with warnings.catch_warnings(action="ignore"):
+            found = optuna.importance.get_param_importances(self._study)
+        return {key: float(share) for key, share in found.items() if math.isfinite(share)}
+
+    def _trials(self, *states: TrialState) -> list[FrozenTrial]:
+        return self._study.get_trials(deepcopy=False, states=states or None)
+
+    def _settings(self, drawn: Settings) -> Settings:
+        return {key: space.value(drawn[key]) for key, space in self._search.parameters.items()}
+
+    def _verdict(self, trial: FrozenTrial) -> Verdict:
+        epochs = (trial.last_step or 0) if trial.user_attrs.get("trained") else 0
+        return Verdict(
+            trial.number, self._settings(trial.params), epochs=epochs, **trial.user_attrs["outcome"]
+        )
+
+    def _pruner(self) -> optuna.pruners.BasePruner:
+        epochs = self.cell.config[TrainSettings].epochs
+        warmup = max(1, math.ceil(self._search.settings.warmup * epochs))
+        return {
+            "median": optuna.pruners.MedianPruner(n_startup_trials=RANDOM_START, n_warmup_steps=warmup),
+            "hyperband": optuna.pruners.HyperbandPruner(min_resource=warmup, max_resource=epochs),
+            "none": optuna.pruners.NopPruner(),
+        }[self._search.settings.pruner]
+
+
+def _draw(trial: optuna.Trial, key: str, space: Parameter) -> None:
+    if isinstance(space, Choices):
+        trial.suggest_categorical(key, list(space.by_label))
+    elif space.whole:
+        trial.suggest_int(key, int(space.low), int(space.high), log=space.log)
+    else:
+        trial.suggest_float(key, space.low, space.high, log=space.log)
