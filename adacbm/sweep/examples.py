@@ -1,11 +1,124 @@
-"""The explained examples that `wandb.log_examples` adds to W&B."""
+"""The explained examples that `wandb.log_examples` adds to W&B, from each dataset's best run."""
 
-from collections.abc import Sequence
+import contextlib
+import dataclasses
+import io
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from adacbm.data.dataset import Dataset, Example, Images
+from adacbm.encoders.embedder import Embedder
+from adacbm.encoders.matching import MatchingEncoder
+from adacbm.encoders.sources import EncoderSource
+from adacbm.errors import InputError
+from adacbm.files import digest, read_record, write, write_json
+from adacbm.models.checkpoint import FILE_NAME, read_description
+from adacbm.runs.best import Choice, choose_best
+from adacbm.runs.identity import Materials
 from adacbm.runs.results import Results
 from adacbm.runs.store import RunStore
 from adacbm.sweep.cells import PlannedCell
+from adacbm.terminal import warn
+from adacbm.tracking.privacy import public_cell
+from adacbm.tracking.summary_files import EXAMPLES_FORMAT, examples_file
+
+if TYPE_CHECKING:
+    from adacbm.evaluation.explanation import Explanation
+
+OF_EACH_KIND = 2
+MAX_EXAMPLES = 200  # Of one dataset.
+TOP_CONCEPTS = 3
+THUMBNAIL = (256, 256)
 
 
 def write_examples(cells: Sequence[PlannedCell], results: Results, store: RunStore) -> None:
-    """Leaves them in the sweep's folder."""
+    """Leaves them in the sweep's folder. A failure is only a warning."""
+    file = examples_file(results.plan, store)
+    materials = {run.id: cell.materials for cell in cells for run in cell.runs}
+    try:
+        choices = choose_best(results)
+        runs = [[one.dataset, (store.result(one.member.run_id) or {})["attempt"]] for one in choices]
+        with contextlib.suppress(OSError, InputError):
+            if read_record(file, EXAMPLES_FORMAT).get("of") == digest(runs):
+                return
+        shutil.rmtree(file.parent, ignore_errors=True)
+        rows = [
+            row for one in choices for row in _rows(one, materials[one.member.run_id], store, file.parent)
+        ]
+        write_json(file, {"format": EXAMPLES_FORMAT, "of": digest(runs), "rows": rows})
+    except (InputError, OSError) as error:
+        shutil.rmtree(file.parent, ignore_errors=True)
+        warn(f"wandb.log_examples: W&B gets no examples. {error}")
+
+
+def _rows(choice: Choice, materials: Materials, store: RunStore, folder: Path) -> Iterator[dict[str, object]]:
+    run_id, data = choice.member.run_id, materials.data
+    split = "val" if data.parts.get("val") else "test"
+    examples = _pick(data.parts[split], store.table(run_id, "predictions"))
+    subset = dataclasses.replace(data.dataset, examples=examples)
+    explanations = _explain(store.folder(run_id), subset, materials.encoder)
+    for example, explanation in zip(examples, explanations, strict=True):
+        row: dict[str, object] = {
+            "image": _thumbnail(subset.content, example, folder)
+            if isinstance(subset.content, Images)
+            else None,
+            "dataset": public_cell(choice.member.cell).settings["dataset"],
+            "id": example.id,
+            "split": split,
+            "label": example.label,
+            "prediction": explanation.prediction,
+            "probability": float(explanation.probabilities.max()),
+        }
+        top = explanation.top(TOP_CONCEPTS)
+        for rank, (phrase, contribution) in enumerate(
+            zip(top["concept"], top["contribution"], strict=True), 1
+        ):
+            row |= {f"concept_{rank}": phrase, f"contribution_{rank}": float(contribution)}
+        yield row
+
+
+def _explain(run_folder: Path, dataset: Dataset, encoder: EncoderSource) -> "list[Explanation]":
+    """From the embeddings that training used, so that it needs no encoder and takes a features file too."""
+    from adacbm.evaluation.classifier import Classifier
+    from adacbm.evaluation.inputs import Picture
+    from adacbm.models.restore import restore
+
+    class Encoded(MatchingEncoder):
+        def embed(self, _: Dataset) -> NDArray[np.float16]:
+            by_digest = Embedder(encoder).images(dataset)
+            return np.stack([by_digest[example.digest] for example in dataset.examples])
+
+    file = run_folder / FILE_NAME
+    description = read_description(file)
+    known = Encoded(description.encoder, description.encoder_revision, {})
+    pictures = [Picture(example.id, Image.Image, digest=example.digest) for example in dataset.examples]
+    return Classifier(restore(file, description), description, known).explain(pictures)
+
+
+def _pick(examples: Sequence[Example], predictions: list[dict[str, str]]) -> list[Example]:
+    """For each class, right and wrong ones, each from another group."""
+    predicted = {row["id"]: row["prediction"] for row in predictions}
+    kinds: dict[tuple[str, bool], dict[str, Example]] = defaultdict(dict)
+    for example in sorted(examples, key=lambda one: one.id):
+        # An image that was renamed since the run is the same image, under an id that the run does not know.
+        is_wrong = predicted.get(example.id, example.label) != example.label
+        kinds[example.label, is_wrong].setdefault(example.group or example.id, example)
+    return [one for kind in sorted(kinds) for one in [*kinds[kind].values()][:OF_EACH_KIND]][:MAX_EXAMPLES]
+
+
+def _thumbnail(images: Images, example: Example, folder: Path) -> str:
+    """Pixels alone: a file's metadata may name a patient."""
+    image, content = images.open(example).convert("RGB"), io.BytesIO()
+    image.thumbnail(THUMBNAIL)
+    image.info.clear()
+    image.save(content, "PNG")
+    name = f"{digest(content.getvalue())[:16]}.png"
+    write(folder / name, content.getvalue())
+    return name

@@ -1,53 +1,68 @@
-"""The driver's side of the W&B mirror.
+"""The driver's side of the W&B mirror. Nothing here holds up training, and no failure here costs a run."""
 
-The client runs in a process of its own. So it can't prompt, print or hold up training, and it can always be ended.
-"""
-
-import contextlib
-import json
+import functools
+import math
 import os
-import subprocess
-import sys
-import tempfile
-import threading
+import time
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Self
 
-import psutil
-
 from adacbm.errors import describe
-from adacbm.files import absolute
 from adacbm.interrupts import uninterrupted
 from adacbm.runs.plan_record import Member, PlanRecord
 from adacbm.runs.store import RunStore
 from adacbm.terminal import progress
-from adacbm.tracking.receipts import Receipt, read_receipt, wandb_folder, wandb_id
+from adacbm.tracking.courier import Courier
+from adacbm.tracking.entries import Entry, entry_for
+from adacbm.tracking.process import WandbFailure
+from adacbm.tracking.receipts import Receipt
 
-PATIENCE_SECONDS = 45  # For one run, once training is over. The client's own timeouts come first.
+EXIT_SECONDS = 120  # How long a launch waits for a server once training is over.
+PAUSE_SECONDS = 60  # After a failure. What is passed over meanwhile is sent at the end.
 
 
-@dataclass
+@dataclass(frozen=True)
 class MirrorReport:
+    sweep: str = ""
     receipts: list[Receipt] = field(default_factory=list)
+    """Of the sweep's stored runs."""
+    summary: Receipt | None = None
+    lacking: int = 0
     problem: str | None = None
-    """After the first, nothing more is sent: a relaunch sends the rest."""
+
+    @property
+    def offline_runs(self) -> int:
+        return sum(receipt.offline_folder is not None for receipt in self.receipts)
 
     @property
     def has_offline_runs(self) -> bool:
-        return any(receipt.mode == "offline" for receipt in self.receipts)
+        return self.offline_runs > 0
+
+
+@dataclass
+class _InFlight:
+    entry: Entry
+    curve: list[dict[str, float]] = field(default_factory=list)
+    is_queued: bool = False
 
 
 class Mirror:
-    def __init__(self, plan: PlanRecord, store: RunStore) -> None:
-        self._plan, self._store = plan, store
+    """Every call but `finish` returns at once.
+
+    With `is_sync`, the server is asked what it has whatever the receipts say, and may take as long as it needs.
+    """
+
+    def __init__(self, plan: PlanRecord, store: RunStore, is_sync: bool = False) -> None:
+        self._sweep, self._store, self._is_sync = plan.name, store, is_sync
+        self._courier = Courier(plan, store, trust_receipts=not is_sync)
         self._sender = ThreadPoolExecutor(max_workers=1)
-        self._sending: list[Future[None]] = []
-        self._worker: subprocess.Popen[str] | None = None
-        self._starting = threading.Lock()
-        self._closed = False
-        self._scratch = tempfile.TemporaryDirectory(prefix="wandb", ignore_cleanup_errors=True)
-        self._report = MirrorReport()
+        self._in_flight: dict[tuple[str, bool], _InFlight] = {}
+        self._sent: dict[str, Receipt] = {}
+        self._summary: Receipt | None = None
+        self._problem: str | None = None
+        self._paused_until = -math.inf
         mode = plan.wandb.mode
         self._is_off = mode == "disabled" or (mode == "auto" and os.environ.get("WANDB_MODE") == "disabled")
 
@@ -56,93 +71,88 @@ class Mirror:
 
     def __exit__(self, *_: object) -> None:
         with uninterrupted():
-            with self._starting:
-                self._closed = True
-            if self._worker:
-                _end(self._worker)
-            self._sender.shutdown(cancel_futures=True)
-            if self._worker:
-                with contextlib.suppress(OSError):
-                    self._worker.__exit__(None, None, None)
-            self._scratch.cleanup()
+            self._sender.shutdown(wait=False, cancel_futures=True)
+            self._courier.close()
+            self._sender.shutdown()
 
     def epoch(self, member: Member, attempt: str, row: dict[str, float]) -> None:
-        """Returns at once."""
+        if self._is_off or self._courier.is_offline:
+            return
+        if (name := (member.run_id, member.is_candidate)) not in self._in_flight:
+            self._in_flight[name] = _InFlight(entry_for(self._sweep, member, attempt))
+        run = self._in_flight[name]
+        if run.curve and row["epoch"] <= run.curve[-1]["epoch"]:
+            return  # It has begun again, and W&B's history only grows.
+        run.curve.append(row)
+        if not run.is_queued:
+            run.is_queued = True
+            self._sender.submit(self._extend_curve, run)
 
     def abandon(self, member: Member, attempt: str, why: str) -> None:
-        """Returns at once."""
+        if run := self._in_flight.pop((member.run_id, member.is_candidate), None):
+            self._submit(lambda: self._courier.abandon(run.entry, run.curve, why))
 
     def send(self, member: Member) -> None:
-        """Returns at once."""
+        if run := self._in_flight.pop((member.run_id, member.is_candidate), None):
+            run.curve = []  # What is still queued of it will come from the store.
         if not self._is_off:
-            self._sending.append(self._sender.submit(self._send_now, member.run_id))
+            self._submit(lambda: self._send_if_new(member))
 
     def finish(self, plan: PlanRecord) -> MirrorReport:
-        waiting = [future for future in self._sending if not future.done()]
-        with progress("Sending to W&B", len(waiting)) as bar:
-            for future in waiting:
+        if self._is_off:
+            return MirrorReport()
+        members = plan.members() + plan.candidate_members()
+        entries = [entry for member in members if (entry := self._stored_entry(member))]
+        jobs = [self._submit(functools.partial(self._send, entry)) for entry in entries]
+        jobs.append(self._submit(lambda: self._conclude(plan, entries)))
+        deadline = time.monotonic() + EXIT_SECONDS
+        with progress("Sending to W&B", len(jobs)) as bar:
+            for job in jobs:
+                has_limit = not (self._is_sync or self._courier.is_offline)
                 try:
-                    future.result(PATIENCE_SECONDS)
+                    job.result(deadline - time.monotonic() if has_limit else None)
                 except TimeoutError:
-                    self._report.problem = f"it gave no answer in {PATIENCE_SECONDS} seconds"
+                    self._problem = f"it needed more than {EXIT_SECONDS} seconds after training"
                     break
                 bar.advance(1)
-        return self._report
+        receipts = [receipt for entry in entries if (receipt := self._known_receipt(entry))]
+        summary, lacking = self._summary, len(entries) - len(receipts)
+        return MirrorReport(plan.name, receipts, summary, lacking, None if summary else self._problem)
 
-    def _send_now(self, run_id: str) -> None:
-        if self._report.problem:
+    def _known_receipt(self, entry: Entry) -> Receipt | None:
+        return self._sent.get(entry.key) or self._courier.earlier_receipt(entry.key)
+
+    def _stored_entry(self, member: Member) -> Entry | None:
+        result = self._store.result(member.run_id)
+        return entry_for(self._sweep, member, result["attempt"]) if result else None
+
+    def _submit(self, job: Callable[[], None]) -> Future[None]:
+        return self._sender.submit(self._attempt, job)
+
+    def _attempt(self, job: Callable[[], None]) -> None:
+        if time.monotonic() < self._paused_until:
             return
         try:
-            receipt = read_receipt(self._store, wandb_id(self._plan, self._store, run_id))
-            if receipt and receipt.mode in ("online", self._plan.wandb.mode):
-                answer = vars(receipt)
-            else:
-                answer = json.loads(self._ask_worker(run_id) or '{"error": "its process ended"}')
+            job()
         except Exception as error:
-            answer = {"error": describe(error)}
-        if "error" in answer:
-            self._report.problem = self._report.problem or answer["error"]
-        else:
-            self._report.receipts.append(Receipt(**answer))
+            self._problem = str(error) if isinstance(error, WandbFailure) else describe(error)
+            self._paused_until = time.monotonic() + PAUSE_SECONDS
+            self._courier.end_worker()
 
-    def _ask_worker(self, run_id: str) -> str:
-        with self._starting:
-            if self._closed:
-                return ""
-            worker = self._worker = self._worker or self._start_worker()
-        assert worker.stdin and worker.stdout
-        with contextlib.suppress(BrokenPipeError):  # It has said why, and that can still be read.
-            print(run_id, file=worker.stdin, flush=True)
-        return worker.stdout.readline()
+    def _extend_curve(self, run: _InFlight) -> None:
+        run.is_queued = False
+        if run.curve:
+            self._attempt(lambda: self._courier.extend_curve(run.entry, run.curve))
 
-    def _start_worker(self) -> "subprocess.Popen[str]":
-        folder = absolute(wandb_folder(self._store))
-        folder.mkdir(parents=True, exist_ok=True)
-        environment = os.environ | {
-            "WANDB_ERROR_REPORTING": "false",
-            "TMPDIR": self._scratch.name,  # A process that is ended can't clear its own.
-            # Or W&B would keep files in the home folder.
-            "WANDB_DIR": str(folder.parent),
-            "WANDB_DATA_DIR": str(folder / "data"),
-            "WANDB_CACHE_DIR": str(folder / "cache"),
-        }
-        with (folder / "mirror.log").open("a") as log:
-            return subprocess.Popen(
-                [sys.executable, "-P", "-m", "adacbm.tracking.worker", str(folder.parent), self._plan.name],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                text=True,
-                env=environment,
-                start_new_session=True,  # Out of reach of the terminal and its Ctrl-C.
-            )
+    def _send_if_new(self, member: Member) -> None:
+        """Two cells may share a run. Which of them names it is settled at the end."""
+        if (entry := self._stored_entry(member)) and not self._courier.has_sent(entry.key):
+            self._send(entry)
 
+    def _send(self, entry: Entry) -> None:
+        self._sent[entry.key] = self._courier.send(entry)
 
-def _end(worker: "subprocess.Popen[str]") -> None:
-    """With the service that the client started. A run that was cut short has no receipt, and is sent again."""
-    with contextlib.suppress(psutil.NoSuchProcess):
-        parent = psutil.Process(worker.pid)
-        parent.suspend()  # So that it starts no child that we would miss.
-        for process in [*parent.children(recursive=True), parent]:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                process.kill()
+    def _conclude(self, plan: PlanRecord, entries: list[Entry]) -> None:
+        # A summary that names a run that W&B lacks would mislead `pull`.
+        if all(entry.key in self._sent for entry in entries):
+            self._summary = self._courier.conclude(plan, entries)

@@ -1,29 +1,48 @@
-"""The process that talks to W&B. It reads a run id from each line, and answers each with a line of JSON."""
+"""The process that talks to W&B. Each line of JSON that it reads is a call, and gets one line in answer."""
 
 import json
+import os
+import pkgutil
+import queue
+import shutil
 import sys
-from pathlib import Path
+import threading
+import traceback
 
-from adacbm.errors import describe
-from adacbm.runs.plan_record import PlanRecord
-from adacbm.runs.store import RunStore
-from adacbm.tracking.client import choose_mode, send_run
+import psutil
+
+from adacbm.errors import InputError, describe
+from adacbm.tracking.process import kill_children
 
 
-def serve(out: Path, sweep: str) -> None:
-    answers, sys.stdout = sys.stdout, sys.stderr
-    store = RunStore(out)
-    try:
-        plan = PlanRecord.load(store, sweep)
-        runs = {member.run_id: (member.cell, member.seed) for member in plan.members()}
-        mode = choose_mode(plan.wandb.mode)
-        for run_id in map(str.strip, sys.stdin):
-            receipt = send_run(plan, store, run_id, *runs[run_id], mode)
-            print(json.dumps(vars(receipt)), file=answers, flush=True)
-    except Exception as error:
-        print(json.dumps({"error": describe(error)}), file=answers, flush=True)
-        raise
+def serve(target: str, scratch: str) -> None:
+    """The first call, `start`, makes the object that answers the others."""
+    answers = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    calls: queue.SimpleQueue[str] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(calls, scratch), daemon=True).start()
+    served = None
+    while True:
+        method, *arguments = json.loads(calls.get())
+        try:
+            if method == "start":
+                served, answer = pkgutil.resolve_name(target)(*arguments), {"value": None}
+            else:
+                answer = {"value": getattr(served, method)(*arguments)}
+        except Exception as error:
+            traceback.print_exc()
+            answer = {"error": str(error) if isinstance(error, InputError) else describe(error)}
+        print(json.dumps(answer), file=answers, flush=True)
+
+
+def _listen(calls: queue.SimpleQueue[str], scratch: str) -> None:
+    """The calls end when the caller does, even by SIGKILL. Then so do we, whatever the client is waiting for."""
+    for line in sys.stdin:
+        calls.put(line)
+    kill_children(psutil.Process())
+    shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(0)
 
 
 if __name__ == "__main__":
-    serve(Path(sys.argv[1]), sys.argv[2])
+    serve(*sys.argv[1:])

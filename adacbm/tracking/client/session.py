@@ -1,0 +1,170 @@
+"""The calls that mirror one sweep. Online, the server's own list says what it has."""
+
+import tempfile
+import traceback
+import uuid
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import wandb
+
+from adacbm.errors import describe
+from adacbm.runs.plan_record import PlanRecord, WandbSettings
+from adacbm.runs.store import RunStore
+from adacbm.tracking import names
+from adacbm.tracking.client.connection import connect, nested, open_run
+from adacbm.tracking.client.draft import Draft
+from adacbm.tracking.client.group import Group, mark, relabel
+from adacbm.tracking.client.stored_run import log_stored_run
+from adacbm.tracking.client.summary_run import Summary
+from adacbm.tracking.entries import Entry
+from adacbm.tracking.offline_copies import OfflineCopies
+from adacbm.tracking.process import transfer_seconds
+from adacbm.tracking.summary_files import can_save_view
+
+Answer = dict[str, str | None]
+"""The fields of a `Receipt`."""
+
+
+class Session:
+    def __init__(self, out: str, sweep: str, settings: dict[str, Any]) -> None:
+        self._store, self._sweep, self._settings = RunStore(Path(out)), sweep, WandbSettings(**settings)
+        api = connect(self._settings.mode)
+        self._entity = self._settings.entity or (api and (api.settings["entity"] or api.default_entity))
+        self._project = f"{self._entity}/{self._settings.project}"
+        self._group = api and Group(api, self._project, sweep)
+        self._copies = OfflineCopies(self._store, sweep)
+        self._live: dict[str, Draft] = {}
+        self._ids: dict[str, str] = {}
+        self._held: list[str] = []
+        self._tried: set[str] = set()
+
+    def list_more(self) -> bool:
+        return bool(self._group and self._group.list_more())
+
+    def is_offline(self) -> bool:
+        return self._group is None
+
+    def log_epochs(self, fields: dict[str, Any], rows: list[dict[str, float]]) -> None:
+        entry = Entry(**fields)
+        if entry.key not in self._live:
+            self._live[entry.key] = self._open_entry(entry)
+        self._live[entry.key].log_epochs(rows)
+
+    def abandon(self, key: str, why: str) -> None:
+        draft = self._live.pop(key)
+        draft.run.tags = (*(draft.run.tags or ()), why)
+        draft.finish(exit_code=int(why != "pruned"))
+
+    def send(self, fields: dict[str, Any]) -> Answer:
+        entry = Entry(**fields)
+        if self._group and (
+            run := self._group.whole(entry.key) or self._group.fetch(self._ids.get(entry.key))
+        ):
+            relabel(run, entry)
+            return self._sent(entry.key, run.id)
+        draft = self._live.pop(entry.key, None) or self._open_entry(entry)
+        log_stored_run(draft, entry, self._store)
+        return self._finish(entry.key, draft)
+
+    def hold(self, keys: list[str]) -> list[tuple[str, bool]]:
+        """Takes the keys of all stored runs. Returns each W&B run that needs `mark`, and its argument."""
+        self._held = keys
+        if not self._group:
+            return []
+        plan = self._summary.plan
+        held = {self._id_of(key) for key in keys}
+        named = {member.run_id for member in plan.members()}
+        named.update(one.cell.run_ids[0] for one in (plan.search.candidates if plan.search else []))
+        # Of a run that was never stored, the last try stays: its curve shows why.
+        last_tries = {run.config.get("run_id"): run for run in self._group.runs.values()}
+        held.update(
+            run.id
+            for run_id, run in last_tries.items()
+            if run_id in named - self._tried
+            and set(run.tags) & set(names.ABANDONED)
+            and not self._store.is_done(run_id)
+        )
+        return [
+            (run.id, run.id not in held)
+            for run in self._group.runs.values()
+            if run.job_type != names.SUMMARY and (run.id in held) == (names.SUPERSEDED in run.tags)
+        ]
+
+    def mark(self, wandb_id: str, superseded: bool) -> None:
+        assert self._group
+        mark(self._group.runs[wandb_id], superseded)
+
+    def summary_seconds(self) -> float:
+        return transfer_seconds(self._summary.size())
+
+    def conclude(self, content: str) -> Answer:
+        # With the runs' ids, as deleting a run in W&B may have taken the best checkpoint with it.
+        key = names.run_key(self._sweep, content, sorted(self._id_of(key) for key in self._held))
+        kept = self._group and self._group.whole(key)
+        if kept:
+            answer = self._sent(key, kept.id)
+        else:
+            name = f"{self._sweep[:100]} summary"
+            draft = self._open(key, name=name, job_type=names.SUMMARY, notes=self._summary.notes)
+            self._summary.log(draft)
+            answer = self._finish(key, draft)
+        self._copies.keep_only({*self._held, key})
+        if not self._group:
+            return answer
+        for run in self._group.runs.values():
+            if run.job_type == names.SUMMARY:
+                mark(run, superseded=run is not kept)
+        return answer | self._save_view(replace=not kept)
+
+    @cached_property
+    def _summary(self) -> Summary:
+        return Summary(PlanRecord.load(self._store, self._sweep), self._store)
+
+    @property
+    def _project_url(self) -> str:
+        return f"{wandb.setup().settings.app_url}/{quote(self._project)}"
+
+    def _save_view(self, replace: bool) -> Answer:
+        if not can_save_view():
+            return {"note": "For a saved view, install adacbm[workspaces] and run `adacbm sync`."}
+        try:
+            from adacbm.tracking.client.view import save_view
+
+            project = self._settings.project
+            return {"url": save_view(str(self._entity), project, self._project_url, self._summary, replace)}
+        except Exception as error:
+            traceback.print_exc()
+            return {"note": f"The view was not saved ({describe(error)}). `adacbm sync` tries again."}
+
+    def _id_of(self, key: str) -> str:
+        run = self._group and self._group.whole(key)
+        return self._ids.get(key) or (run.id if run else key)
+
+    def _open_entry(self, entry: Entry) -> Draft:
+        self._tried.add(entry.run_id)
+        return self._open(entry.key, name=entry.name, job_type=entry.job_type, config=nested(entry.config))
+
+    def _open(self, key: str, **identity: Any) -> Draft:
+        identity |= {"entity": self._entity, "project": self._settings.project, "group": self._sweep}
+        if self._group:  # The id of a run that was deleted, or cut short, can't be used again.
+            return Draft(
+                open_run(True, Path(tempfile.gettempdir()), id=f"{key}-{uuid.uuid4().hex[:6]}", **identity)
+            )
+        self._copies.remove(key)
+        return Draft(open_run(False, self._store.out, id=key, **identity))
+
+    def _finish(self, key: str, draft: Draft) -> Answer:
+        wandb_id = draft.run.id
+        draft.finish_whole()
+        if self._group:
+            return self._sent(key, wandb_id)
+        self._copies.add(draft.folder)
+        return {"offline_folder": draft.folder.name}
+
+    def _sent(self, key: str, wandb_id: str) -> Answer:
+        self._ids[key] = wandb_id
+        self._copies.remove(key)
+        return {"url": f"{self._project_url}/groups/{quote(self._sweep)}"}

@@ -1,0 +1,79 @@
+"""What W&B shows of a stored run."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import wandb
+
+from adacbm.runs.store import RunStore
+from adacbm.tracking.client.draft import Draft
+from adacbm.tracking.entries import Entry
+from adacbm.tracking.names import CANDIDATE, run_alias
+
+_CONCEPT_TEXT = ("class", "concept", "category")
+_CONCEPT_FIGURES = ("utility", "weight", "mean_contribution")
+
+
+def log_stored_run(draft: Draft, entry: Entry, store: RunStore) -> None:
+    result = store.result(entry.run_id)
+    if result is None:
+        raise FileNotFoundError(f"run {entry.run_id} has gone from the store")
+
+    def shown(by_split: Mapping[str, Any]) -> dict[str, Any]:
+        """The test split must choose nothing, not even by eye."""
+        hidden = "test" if entry.job_type == CANDIDATE else None
+        return {key: value for key, value in by_split.items() if key.partition("/")[0] != hidden}
+
+    history = store.table(entry.run_id, "history")
+    draft.log_epochs({key: float(text) for key, text in row.items() if text} for row in history)
+    by_class = [
+        {"split": split, "class": name, **figures}
+        for split, classes in shown(result.get("by_class", {})).items()
+        for name, figures in classes.items()
+    ]
+    tables = {"concepts": _concept_rows(store, entry.run_id), "by_class": by_class}
+    draft.log_media(
+        {name: table(rows) for name, rows in tables.items() if rows}
+        | {
+            f"confusion/{split}": _confusion_chart(split, result["classes"], matrix)
+            for split, matrix in shown(result.get("confusion", {})).items()
+        }
+    )
+    figures = shown(result["metrics"]) | {"concept_count": result["concepts"], "seconds": result["seconds"]}
+    draft.run.summary.update({key: value for key, value in figures.items() if value is not None})
+    log_checkpoint(draft, entry.collection, entry.run_id, store, [])
+
+
+def log_checkpoint(draft: Draft, collection: str, run_id: str, store: RunStore, aliases: list[str]) -> None:
+    """Not the run's other files: they hold paths and the ids of images."""
+    files = [store.folder(run_id) / name for name in ("model.safetensors", "concepts.csv")]
+    artifact = wandb.Artifact(collection, type="model", metadata={"run_id": run_id})
+    draft.log_artifact(artifact, [path for path in files if path.exists()], [run_alias(run_id), *aliases])
+
+
+def table(rows: Sequence[Mapping[str, object]]) -> wandb.Table:
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    data = [[row.get(column) for column in columns] for row in rows]
+    return wandb.Table(columns=[*columns], data=data, allow_mixed_types=True)
+
+
+def _concept_rows(store: RunStore, run_id: str) -> list[dict[str, object]]:
+    if not (store.folder(run_id) / "concepts.csv").exists():
+        return []
+    return [
+        {key: row.get(key) for key in _CONCEPT_TEXT}
+        | {key: float(row[key]) if row.get(key) else None for key in _CONCEPT_FIGURES}
+        for row in store.table(run_id, "concepts")
+    ]
+
+
+def _confusion_chart(split: str, classes: list[str], matrix: list[list[int]]) -> object:
+    """W&B's own chart, made from counts rather than from a row for each image."""
+    fields = ("Actual", "Predicted", "nPredictions")
+    cells = [
+        dict(zip(fields, (actual, predicted, count), strict=True))
+        for actual, row in zip(classes, matrix, strict=True)
+        for predicted, count in zip(classes, row, strict=True)
+    ]
+    title = {"title": f"Confusion matrix ({split})"}
+    return wandb.plot_table("wandb/confusion_matrix/v1", table(cells), {name: name for name in fields}, title)

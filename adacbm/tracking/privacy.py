@@ -1,0 +1,69 @@
+"""The forms of our records that may leave this machine: with no folder's name, image id or group id."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Any
+
+from adacbm.encoders.sources import is_encoder_name
+from adacbm.files import digest
+from adacbm.runs.plan_record import Cell, PlanRecord
+from adacbm.settings import Value
+
+_MAY_BE_PATHS = ("dataset", "concepts.pool", "encoder")
+_FOLDERS = re.compile(r"(?<![\w:/.-])[~.]*/\S*/")
+
+# Listed one by one, so that a new entry stays here until someone has thought about it.
+_PUBLIC_IN_RESULT = (
+    *("format", "run_id", "attempt", "metrics", "classes", "by_class", "confusion", "concepts"),
+    *("concepts_author", "seconds", "finished_at", "device", "threads", "torch", "adacbm", "commit"),
+    "encoder_revision",
+)
+
+
+def public_cell(cell: Cell) -> Cell:
+    return replace(
+        cell,
+        axes={key: _public(key, value) for key, value in cell.axes.items()},
+        settings={key: _public(key, value) for key, value in cell.settings.items()},
+        data=_data_key(cell.data),
+    )
+
+
+def public_plan(plan: PlanRecord) -> PlanRecord:
+    search = plan.search and replace(
+        plan.search, candidates=[replace(one, cell=public_cell(one.cell)) for one in plan.search.candidates]
+    )
+    return replace(
+        plan,
+        command="",
+        paths={},
+        left_out={_file_name(name): "was not on the machine that ran the sweep" for name in plan.left_out},
+        axes={key: [_public(key, value) for value in values] for key, values in plan.axes.items()},
+        data={_data_key(key): replace(data, name=_file_name(data.name)) for key, data in plan.data.items()},
+        cells=[public_cell(cell) for cell in plan.cells],
+        search=search,
+    )
+
+
+def public_result(result: Mapping[str, Any]) -> dict[str, Any]:
+    public = {key: result[key] for key in _PUBLIC_IN_RESULT if key in result}
+    # A server of one's own often names its language model by the folder of its weights.
+    return public | {"concepts_author": _FOLDERS.sub("", public["concepts_author"])}
+
+
+def _public(key: str, value: Value) -> Value:
+    return _file_name(value) if key in _MAY_BE_PATHS and isinstance(value, str) else value
+
+
+def _data_key(key: str) -> str:
+    name, at, fingerprint = key.rpartition("@")
+    return f"{_file_name(name)}{at}{fingerprint}"
+
+
+def _file_name(label: str) -> str:
+    """A label has folders only to tell two files of one name apart. A digest does that as well."""
+    if "/" not in label or is_encoder_name(label):
+        return label
+    return f"{PurePosixPath(label).name}~{digest(label)[:4]}"

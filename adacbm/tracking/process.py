@@ -1,0 +1,101 @@
+"""The W&B client runs in a process of its own. So it can't prompt, print or hang, and can always be ended."""
+
+import contextlib
+import json
+import os
+import queue
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any, Self
+
+import psutil
+
+from adacbm.interrupts import uninterrupted
+
+PATIENCE_SECONDS = 45  # For one answer. The client's own timeouts come first.
+SLOWEST_BYTES_A_SECOND = 100_000
+
+# These speak of some other run, such as that of the notebook or the agent that started us.
+_NOT_INHERITED = tuple(
+    f"WANDB_{name}" for name in ("SERVICE", "SWEEP_", "RESUME", "FORK_", "RUN_", "CONFIG_PATHS", "LAUNCH")
+)
+
+
+class WandbFailure(Exception):
+    """Says what went wrong, on one line."""
+
+
+def transfer_seconds(size: int) -> float:
+    return size / SLOWEST_BYTES_A_SECOND
+
+
+class Worker:
+    """Calls the methods of one object in `adacbm.tracking.client`, named as `module:Class`."""
+
+    def __init__(self, target: str, log: Path) -> None:
+        self._scratch = tempfile.TemporaryDirectory(prefix="wandb", ignore_cleanup_errors=True)
+        inherited = {name: text for name, text in os.environ.items() if not name.startswith(_NOT_INHERITED)}
+        # Or W&B would keep files in the home folder, and a process that is ended would leave its own.
+        in_scratch = ("TMPDIR", "WANDB_DIR", "WANDB_DATA_DIR", "WANDB_CACHE_DIR", "WANDB_ARTIFACT_DIR")
+        environment = inherited | dict.fromkeys(in_scratch, self._scratch.name)
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("a") as errors:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "adacbm.tracking.worker", target, self._scratch.name],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                text=True,
+                env=environment | {"WANDB_ERROR_REPORTING": "false"},
+                start_new_session=True,  # Out of reach of the terminal and its Ctrl-C.
+            )
+        self._answers: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.end()
+
+    def ask(self, method: str, *arguments: object, extra_seconds: float = 0) -> Any:
+        """Arguments and the answer are what JSON can hold."""
+        with contextlib.suppress(OSError, ValueError):  # It has ended, which the listener will say.
+            print(json.dumps([method, *arguments]), file=self._process.stdin, flush=True)
+        patience = PATIENCE_SECONDS + extra_seconds
+        try:
+            answer = json.loads(self._answers.get(timeout=patience))
+        except queue.Empty:
+            raise WandbFailure(f"it gave no answer in {patience:.0f} seconds") from None
+        if "error" in answer:
+            raise WandbFailure(answer["error"])
+        return answer["value"]
+
+    def end(self) -> None:
+        """At once, with the service that the client started."""
+        with uninterrupted():
+            if self._process.poll() is None:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    worker = psutil.Process(self._process.pid)
+                    worker.suspend()  # So that it starts no child that we would miss.
+                    kill_children(worker)
+                self._process.kill()
+            self._listener.join(1)
+            with contextlib.suppress(OSError):
+                self._process.__exit__(None, None, None)
+            self._scratch.cleanup()
+
+    def _listen(self) -> None:
+        for line in self._process.stdout or ():
+            self._answers.put(line)
+        self._answers.put(json.dumps({"error": "its process ended"}))
+
+
+def kill_children(parent: psutil.Process) -> None:
+    for child in parent.children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            child.kill()

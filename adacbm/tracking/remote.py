@@ -1,0 +1,103 @@
+"""A sweep that is in W&B, fetched into a store of its own."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import dacite
+
+from adacbm.errors import Damaged, InputError, suggest
+from adacbm.files import absolute, read_record, write_json
+from adacbm.runs.plan_record import PlanRecord
+from adacbm.runs.seals import seal
+from adacbm.runs.store import RunStore
+from adacbm.tracking.names import index_collection
+from adacbm.tracking.process import WandbFailure, Worker, transfer_seconds
+from adacbm.tracking.summary_files import INDEX_FILE, INDEX_FORMAT
+
+SCHEME = "wandb:"
+
+
+class RemoteSweep:
+    def __init__(self, address: str, scratch: Path) -> None:
+        """`address` is `wandb:ENTITY/PROJECT/SWEEP`, with or without its first word."""
+        parts = address.removeprefix(SCHEME).strip("/").split("/")
+        if len(parts) != 3 or not all(parts):
+            raise InputError(f"{address}: is no address of a sweep. Write {SCHEME}ENTITY/PROJECT/SWEEP.")
+        self._address, self._project, self._sweep = SCHEME + "/".join(parts), "/".join(parts[:2]), parts[2]
+        self._scratch = absolute(scratch)
+        self._store = RunStore(self._scratch / "store")
+        self._checkpoints: dict[str, Any] = {}
+
+    def fetch_index(self) -> tuple[PlanRecord, RunStore]:
+        """The plan, and the result of each final run."""
+        with self._client() as client:
+            if not self._download(client, f"{index_collection(self._sweep)}:latest", self._scratch):
+                sweeps = client.ask("sweeps")
+                if sweeps and self._sweep not in sweeps:
+                    fix = suggest(self._sweep, sweeps)
+                else:
+                    fix = f"Check the address, or run `adacbm sync {self._sweep}` where the sweep is stored."
+                raise InputError(f"{self._address}: W&B has no summary of such a sweep. {fix}")
+        try:
+            index = read_record(self._scratch / INDEX_FILE, INDEX_FORMAT)
+            self._checkpoints = index["checkpoints"]
+            write_json(self._store.sweep_folder("remote") / "plan.json", index["plan"])
+            plan = dataclasses.replace(PlanRecord.load(self._store, "remote"), name=self._sweep)
+            for member in plan.members():
+                if not member.run_id.isalnum():  # It is about to name a folder.
+                    raise ValueError(member.run_id)
+                if result := index["results"].get(member.run_id):
+                    write_json(self._store.folder(member.run_id) / "result.json", result)
+        except (
+            Damaged,
+            FileNotFoundError,
+            dacite.DaciteError,
+            AttributeError,
+            KeyError,
+            TypeError,
+            ValueError,
+        ):
+            raise InputError(
+                f"{self._address}: its index is damaged. {self._resend('summary run')}"
+            ) from None
+        except InputError:
+            raise InputError(
+                f"{self._address}: was sent by a newer adacbm. Upgrade adacbm to read it."
+            ) from None
+        return plan, self._store
+
+    def fetch_run(self, run_id: str) -> None:
+        """Adds `model.safetensors` and `concepts.csv` to a run of the index."""
+        checkpoint, folder = self._checkpoints[run_id], self._store.folder(run_id)
+        with self._client() as client:
+            is_there = self._download(client, checkpoint["artifact"], folder)
+        model = folder / "model.safetensors"
+        if not (is_there and model.is_file() and seal(model)["sha256"] == checkpoint["sha256"]):
+            state = "is not the one that the sweep stored" if is_there else "is no longer in W&B"
+            raise InputError(
+                f"{self._address}: the checkpoint of run {run_id} {state}. {self._resend('run')}"
+            )
+
+    def _resend(self, what: str) -> str:
+        return f"Delete that {what} in W&B, and run `adacbm sync {self._sweep}` where the sweep is stored."
+
+    def _download(self, client: Worker, artifact: str, folder: Path) -> bool:
+        if (size := client.ask("find", artifact)) is None:
+            return False
+        client.ask("download", str(folder), extra_seconds=transfer_seconds(size))
+        return True
+
+    @contextlib.contextmanager
+    def _client(self) -> Iterator[Worker]:
+        try:
+            with Worker("adacbm.tracking.client.downloads:Downloads", self._scratch / "wandb.log") as client:
+                client.ask("start", self._project)
+                yield client
+        except WandbFailure as failure:
+            raise InputError(
+                f"{self._address}: can't be fetched: {str(failure).rstrip('.')}. "
+                "Check the network and `wandb login`."
+            ) from None
