@@ -1,6 +1,8 @@
 """Reading a concept pool: JSON `{class: [phrase, …]}`, a table with `class` and `concept`, or an LLM's record."""
 
+import dataclasses
 import json
+import re
 import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +17,7 @@ MAX_PHRASES = 50_000
 _JSON_SHAPE = 'Write it as {"class": ["phrase", …], …}.'
 _CLASS = ("class", "classes", "class name", "label")
 _CONCEPT = ("concept", "concepts", "phrase")
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _KEEP = {"", "1", "1.0", "true", "yes", "y", "x", "keep"}
 _DROP = {"0", "0.0", "false", "no", "n", "drop"}
 
@@ -71,6 +74,17 @@ def trimmed(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
+def _undated(length: str) -> str:
+    """A spreadsheet takes the length 3-4 for a date, and saves it as 4-Mar, 03-Apr or 2026-03-04."""
+    if stamp := re.fullmatch(r"\d{4}-(\d\d)-(\d\d)(?: 00:00:00)?", length):
+        numbers = [int(stamp[1]), int(stamp[2])]
+    elif (day := re.fullmatch(r"(\d\d?)-([A-Z][a-z]{2})", length)) and day[2] in _MONTHS:
+        numbers = [int(day[1]), _MONTHS.index(day[2]) + 1]
+    else:
+        return length
+    return f"{min(numbers)}-{max(numbers)}"
+
+
 def _json_pairs(path: Path) -> tuple[tuple[str, object], ...]:
     try:
         # As pairs, so that a class that is given twice keeps both of its lists.
@@ -108,6 +122,7 @@ def _from_table(path: Path) -> list[Concept]:
     for number, cells in table.rows:
         keep, *fields = ("" if column is None else trimmed(cells[column]) for column in columns)
         concept = Concept(*fields)
+        concept = dataclasses.replace(concept, length=_undated(concept.length))
         if keep.casefold() not in _KEEP | _DROP:
             raise InputError(f"{shown(path)}, row {number}: 'keep' is '{keep}'. Write yes or no.")
         if concept.phrase and not concept.class_name:

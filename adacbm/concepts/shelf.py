@@ -20,8 +20,8 @@ class Shelf:
     def __init__(self, out: Path, llm_name: str) -> None:
         self._folder = out / "pools" / _stem(llm_name)
 
-    def paths(self) -> list[Path]:
-        return sorted(self._folder.glob("[!.]*.json"))
+    def paths(self, with_replaced: bool = False) -> list[Path]:
+        return sorted(self._folder.glob("**/[!.]*.json" if with_replaced else "[!.]*.json"))
 
     def path_for(self, dataset: Dataset) -> Path:
         return self._folder / f"{_stem(dataset.name)}.json"

@@ -2,7 +2,8 @@
 
 import dataclasses
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from adacbm.concepts.llm import Llm, address_fault
@@ -11,7 +12,7 @@ from adacbm.concepts.prompts import PLACEHOLDER, PLACEHOLDERS, Prompting
 from adacbm.errors import suggest
 from adacbm.files import file_name
 from adacbm.settings import Setting
-from adacbm.sweep.nodes import Node
+from adacbm.sweep.nodes import Content, Node
 
 MAX_NAME_LENGTH = 100
 MAX_LISTED = 30
@@ -56,6 +57,18 @@ def read_llm(name: str, node: Node, earlier: Llm | None = None) -> Llm:
         parameters=tuple(sorted((dict(llm.parameters) | parameters).items())),
         **read(_OF_SERVER),
     )
+
+
+def llm_on_command_line(name: str, settings: Sequence[str], listed: Llm | None) -> Llm:
+    """`settings` are `key=value`. An LLM that no file lists is the model of that name."""
+
+    def node(content: Content, key: str) -> Node:
+        return Node(content, key, "command line", Path())
+
+    entries = {} if listed else {"model": node(name, "--llm")}
+    for key, _, text in (setting.partition("=") for setting in settings):
+        entries[key.strip()] = node(text.strip(), key.strip())
+    return read_llm(name, node(entries, "--llm"), listed)
 
 
 def _address(node: Node) -> str | None:

@@ -1,0 +1,142 @@
+"""`adacbm concepts show`."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from adacbm.cli import options
+from adacbm.cli.grids import print_grid
+from adacbm.config import RunSettings
+from adacbm.errors import InputError, counted
+from adacbm.files import absolute, read_record, shown
+from adacbm.terminal import say, warn
+
+if TYPE_CHECKING:
+    from adacbm.concepts.comparison import Likeness
+    from adacbm.concepts.listing import Listing
+
+PAIRS_SHOWN = 5
+
+
+def show(
+    pool: Annotated[
+        str, typer.Argument(metavar="POOL", help="A pool's name or file, or a run's id or folder.")
+    ],
+    dataset: Annotated[
+        str | None, typer.Option("--dataset", metavar="DATASET", help="Whose pool, where POOL is a name.")
+    ] = None,
+    to: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a .xlsx or .csv file to edit.")
+    ] = None,
+    dropped: Annotated[
+        bool, typer.Option("--dropped", help="Add each dropped phrase, with the reason.")
+    ] = False,
+    against: Annotated[
+        str | None, typer.Option(metavar="OTHER", help="Compare with a pool or a run.")
+    ] = None,
+    encoder: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For --against. Default: the run's, or siglip-b16.")
+    ] = None,
+    sweep: options.NamesFrom = None,
+    out: options.Out = options.DEFAULT_OUT,
+    data_root: options.DataRoot = options.DEFAULT_DATA_ROOT,
+    force: Annotated[bool, typer.Option("--force", help="Let --to replace a file.")] = False,
+) -> None:
+    """List a pool, or the concepts that a run selected, with counts by class, category and length."""
+    from adacbm.concepts import classes, comparison, export, listing, replay
+    from adacbm.concepts.places import PoolPlaces
+    from adacbm.data.dataset import Dataset
+    from adacbm.encoders.embedder import Embedder
+    from adacbm.encoders.sources import find_encoder, is_encoder_name
+    from adacbm.sweep.reader import read_sweep
+
+    if to:
+        export.check_target(absolute(to), force)
+    known = read_sweep(sweep) if sweep else None
+    own = known.datasets if known else {}
+    places = PoolPlaces(data_root.expanduser(), out.expanduser(), known.llms if known else {})
+    runs = {name: run for name in (pool, against) if name and (run := _stored_run(name, places.out))}
+    matched_to = classes.dataset_or_its_classes(dataset, places.data_root, own) if dataset else None
+    matched_to = matched_to or next((selected.dataset for selected, _ in runs.values()), None)
+
+    def opened(name: str, of: Dataset | None) -> "Listing":
+        return runs[name][0] if name in runs else listing.of_pool(name, of, places, dropped)
+
+    first = opened(pool, matched_to)
+    if dropped and pool in runs:
+        first = replay.with_dropped(*runs[pool], places, own)
+    for note in first.notes:
+        warn(note)
+    if against:
+        second = opened(against, first.dataset)
+        of_runs = (str(config["settings"]["encoder"]) for _, config in runs.values())
+        encoder = encoder or next(of_runs, RunSettings.encoder)
+        source = find_encoder(encoder if is_encoder_name(encoder) else str(absolute(encoder)))
+        likeness = comparison.compare(first, second, Embedder(source))
+        say(f"{first.title} against {second.title}, as {source.name} reads them", style="bold")
+        _show_likeness(likeness)
+    else:
+        say(f"{first.title} ({first.author})", style="bold")
+        if not to:
+            _show_phrases(first)
+        show_counts(first)
+    if to:
+        export.write_listing(absolute(to), first)
+        say(
+            f"\nWrote {shown(to)}. Set `keep` to no, reword or add rows, and train with concepts.pool={shown(to)}"
+        )
+
+
+def _stored_run(name: str, out: Path) -> "tuple[Listing, dict[str, Any]] | None":
+    """Its concepts and its `config.json`. None if the name is no run's."""
+    from adacbm.concepts.listing import of_run
+    from adacbm.runs.store import FORMAT, RunStore
+
+    if (folder := absolute(name)).is_dir() and folder.parent.name == "runs":
+        out, name = folder.parent.parent, folder.name
+    elif not re.fullmatch(r"[0-9a-f]{16}", name):
+        return None
+    store = RunStore(out)
+    if (result := store.result(name)) is None:
+        raise InputError(
+            f"{name}: is no finished run in {shown(out)}. Check --out, and run_id in results.csv."
+        )
+    config = read_record(store.folder(name) / "config.json", FORMAT)
+    return of_run(name, result, store.table(name, "concepts")), config
+
+
+def show_counts(listing: "Listing") -> None:
+    for table in listing.count_tables():
+        say()
+        print_grid(table, labels=1)
+    if dropped := sum(bool(entry.dropped) for entry in listing.entries):
+        say(f"\nNot counted: {counted(dropped, 'dropped phrase')}.")
+
+
+def _show_phrases(listing: "Listing") -> None:
+    for name in listing.dataset.classes:
+        say(f"\n{name}", style="bold")
+        for entry in listing.of_class(name):
+            concept = entry.concept
+            utility = "" if entry.utility is None else f"utility {entry.utility:.1f}"
+            facts = ", ".join(
+                filter(None, [concept.category, concept.length and f"{concept.length} words", utility])
+            )
+            line = f"{concept.phrase} [{facts}]" if facts else concept.phrase
+            if entry.dropped:
+                say(f"  dropped: {line}: {entry.dropped}", style="dim")
+            else:
+                say(f"  {entry.rank}. {line}" if entry.rank else f"  {line}")
+
+
+def _show_likeness(likeness: "dict[str, Likeness]") -> None:
+    for name, one in likeness.items():
+        say(f"\n{name}: the nearest pairs", style="bold")
+        for phrase, other, cosine in one.nearest[:PAIRS_SHOWN]:
+            say(f"  {cosine:.2f}  {phrase}  |  {other}")
+    means = [(name, one.mean_cosine) for name, one in likeness.items()]
+    means.append(("mean of classes", sum(mean for _, mean in means) / len(means)))
+    say()
+    print_grid([["class", "mean cosine"], *([name, f"{mean:.3f}"] for name, mean in means)], labels=1)
