@@ -26,7 +26,7 @@ _SPLIT_SPELLINGS = {
 }
 # Not with three zeros after the point: `1.000` may be a thousand.
 _WHOLE_NUMBER = re.compile(r"0*([0-9]+)(?:[.,](?!000$)0+)?")
-_EXPONENT_FORM = re.compile(r"[0-9][.,][0-9]+[eE]\+[0-9]{2}")  # As numpy's `savetxt` writes every number.
+_EXPONENT_FORM = re.compile(r"[0-9](?:[.,][0-9]+)?[eE][+-][0-9]{2}")  # As numpy's `savetxt` writes it.
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,12 +3,15 @@
 import contextlib
 import hashlib
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from adacbm.errors import InputError
 from adacbm.files import absolute, cache_folder, digest, shown, write
 from adacbm.terminal import progress
+
+_FILES_PER_STEP = 50
 
 
 def file_digests(folder: Path, names: Sequence[str]) -> list[str]:
@@ -20,12 +23,13 @@ def file_digests(folder: Path, names: Sequence[str]) -> list[str]:
     fresh: dict[str, list[str]] = {}
     try:
         with progress(f"Reading {folder.name}", len(names)) as bar:
-            for name in names:
-                stamp = _stamp(folder / name)
+            for done, name in enumerate(names, start=1):
+                stamp = _stamp(os.path.join(folder, name))  # noqa: PTH118 (pathlib would double the time)
                 if name not in memo or memo[name][0] != stamp:
                     with (folder / name).open("rb") as file:
                         fresh[name] = [stamp, hashlib.file_digest(file, "sha256").hexdigest()]
-                bar.advance(1)
+                if done % _FILES_PER_STEP == 0:
+                    bar.advance(_FILES_PER_STEP)
     except OSError as error:
         problem = f"can't be read ({error.strerror}). Restore it or remove it."
         raise InputError(f"{shown(folder / name)}: {problem}") from error
@@ -36,6 +40,6 @@ def file_digests(folder: Path, names: Sequence[str]) -> list[str]:
     return [memo[name][1] for name in names]
 
 
-def _stamp(path: Path) -> str:
-    status = path.stat()
+def _stamp(path: str) -> str:
+    status = os.stat(path)  # noqa: PTH116
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

@@ -94,7 +94,7 @@ def test_another_label_or_group_is_other_data(clinic, clean, table, split):
         assert split(table([*clinic[:-1], [clinic[-1][0], *last]])).fingerprint != clean
 
 
-@pytest.mark.parametrize("spelling", ["{}", "{}.0", "0{}", "{},00", "{:e}"])
+@pytest.mark.parametrize("spelling", ["{}", "{}.0", "0{}", "{},00", "{:e}", "{}E+00"])
 def test_numeric_labels(spelling, clinic, table, opened):
     rows = column(1, lambda label: spelling.format(int(label == "nevus")))(clinic)
     assert opened(table(rows)).classes == ("0", "1")
