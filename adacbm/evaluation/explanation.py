@@ -69,11 +69,12 @@ class Explanation:
     def contrast(self, count: int | None = None) -> pd.DataFrame:
         """The concepts of the prediction and of the runner-up, by the size of their share of the `lead`.
 
-        What every class's concepts add alike decides nothing. So the mean class's total is taken off each
-        class, in equal parts from its concepts. The shares and the difference in bias add up to the lead.
+        What both classes get alike decides nothing. So the mean of their two totals is taken off each, in
+        equal parts from its concepts. The shares and the difference in bias add up to the lead.
         """
-        pair = self._active[self._active["class"].isin([self.prediction, self.runner_up])]
-        common = self._totals.mean() / pair.groupby("class")["concept"].transform("size")
+        rivals = [self.prediction, self.runner_up]
+        pair = self._active[self._active["class"].isin(rivals)]
+        common = self._totals[rivals].mean() / pair.groupby("class")["concept"].transform("size")
         sign = np.where(pair["class"] == self.prediction, 1, -1)
         shares = pair.assign(share=sign * (pair["contribution"] - common))
         return shares.sort_values("share", key=abs, ascending=False, kind="stable").iloc[:count]

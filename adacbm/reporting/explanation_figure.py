@@ -1,7 +1,7 @@
 """The paper's Fig. 2: an image with bars for its concepts' contributions and cosines, and for their shares."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,7 @@ from adacbm.reporting.style import (
     save_pages,
     styled,
 )
-from adacbm.terminal import printable
+from adacbm.terminal import progress
 
 WIDTH = 12
 """In inches, as are the heights."""
@@ -35,7 +35,13 @@ def write_png(explanations: Sequence[Explanation], path: Path, top: int) -> None
 
 
 def write_pdf(explanations: Sequence[Explanation], path: Path, top: int) -> None:
-    save_pages((draw_explanations([case], top) for case in explanations), path)
+    def pages() -> Iterator[Figure]:
+        with progress("Drawing", len(explanations)) as bar:
+            for case in explanations:
+                yield draw_explanations([case], top)
+                bar.advance(1)
+
+    save_pages(pages(), path)
 
 
 @styled()
@@ -44,6 +50,7 @@ def draw_explanations(explanations: Sequence[Explanation], top: int = 5) -> Figu
     bars = max(4, *(len(case.contrast(top)) + 1 for case in explanations))
     heights = [*(_TITLES_HEIGHT + bars * _BAR_HEIGHT for _ in explanations), _FOOTER_HEIGHT]
     figure = Figure(figsize=(WIDTH, sum(heights)), dpi=min(200, _MAX_PIXELS / sum(heights)))
+    figure.set_layout_engine("constrained", h_pad=0.08, hspace=0)
     grid = figure.add_gridspec(len(heights), 1, height_ratios=heights)
     for row, case in enumerate(explanations):
         _draw_case(figure.add_subfigure(grid[row]), case, top)
@@ -53,11 +60,12 @@ def draw_explanations(explanations: Sequence[Explanation], top: int = 5) -> Figu
 
 
 def _draw_case(row: FigureBase, case: Explanation, top: int) -> None:
-    title = f"{_end_of(case.image, 70)}: {case.verdict}"
+    title = f"{_end_of(case.image, 70)}: {_one_line(case.verdict)}"
     if case.excluded:
-        title += f"\nWithout {_fitted('; '.join(case.excluded), 100, 1)}. Before: {case.before.verdict}"
-    row.suptitle("\n".join(map(printable, title.splitlines())), x=0.005, ha="left", weight="bold", size=10)
-    picture, contributions, cosines, shares = row.subplots(1, 4, width_ratios=[1.7, 1, 0.8, 1.3])
+        title += f"\nWithout “{_fitted('”, “'.join(case.excluded), 80, 1)}”. Before: {_one_line(case.before.verdict)}"
+    row.suptitle(title, x=0.005, ha="left", weight="bold", size=10)
+    picture, contributions, cosines, gap, shares = row.subplots(1, 5, width_ratios=[1.8, 1, 0.9, 0.1, 1.3])
+    gap.set_axis_off()
     picture.imshow(case.picture.thumbnail(), interpolation="none")
     picture.set_axis_off()
 
@@ -92,8 +100,12 @@ def _bars(
 
 
 def _fitted(text: str, width: int = _PHRASE_WIDTH, lines: int = 2) -> str:
-    return textwrap.fill(printable(" ".join(text.split())), width, max_lines=lines, placeholder="…")
+    return textwrap.fill(_one_line(text), width, max_lines=lines, placeholder="…")
 
 
 def _end_of(path: str, length: int) -> str:
-    return " ".join((path if len(path) <= length else f"…{path[1 - length :]}").split())
+    return _one_line(path if len(path) <= length else f"…{path[1 - length :]}")
+
+
+def _one_line(text: str) -> str:
+    return " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())

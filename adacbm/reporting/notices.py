@@ -7,6 +7,6 @@ ABOUT_CONCEPTS = (
     "A concept's score is learned from the class labels alone. It does not show that the finding is present."
 )
 ABOUT_SHARES = (
-    "A share is a contribution less the part that all classes have in common. "
+    "A share is a contribution less the part that both classes have in common. "
     "A concept that scores low speaks against its own class."
 )

@@ -1,0 +1,115 @@
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from adacbm.evaluation.classifier import load_classifier
+from adacbm.evaluation.explanation import as_per_cent
+from adacbm.reporting.explanation_figure import draw_explanations
+from adacbm.reporting.explanation_files import save_explanations
+from tests.tiny import CLASSES
+from tests.trained import DOLLARS, PHRASES, write_model, write_scans
+
+SCANS = ["z.png", "=a.png", "$x$.png"]
+
+
+@pytest.fixture(autouse=True)
+def logits(workspace):
+    return write_model()(write_scans(*SCANS))
+
+
+def test_predict_writes_a_row_for_each_image_in_the_order_given(adacbm, logits):
+    done = adacbm("predict", "model", *SCANS, SCANS[0], "--to", "new/out.csv", "--top", 2)
+    table, logits = pd.read_csv("new/out.csv"), logits[[0, 1, 2, 0]]
+    probabilities = [f"probability/{name}" for name in CLASSES]
+    top = ["concept_1", "contribution_1", "concept_2", "contribution_2"]
+    assert list(table) == ["image", "prediction", *probabilities, *top]
+    assert list(table.image) == ["z.png", "'=a.png", "$x$.png", "z.png"]
+    assert list(table.prediction) == [CLASSES[label] for label in logits.argmax(1)]
+    np.testing.assert_allclose(table[probabilities], logits.softmax(1), atol=1e-5)
+    assert (table.contribution_1 > table.contribution_2).all()
+    assert re.search(rf"z.png +{table.prediction[0]} .* {as_per_cent(logits[0].softmax(0).max())}", done.out)
+
+
+def test_exclude_shows_the_prediction_before_and_after(adacbm):
+    model = load_classifier("model")
+    (before,) = model.explain(SCANS[0])
+    phrase = before.top(1)["concept"].item()
+    (after,) = model.explain(SCANS[0], phrase)
+    done = adacbm("explain", "model", SCANS[0], "--exclude", phrase, "--to", "out.json")
+    assert f"z.png: {after.verdict}" in done.out
+    assert f"Excluded: {phrase}. Before that: {before.verdict}." in done.out
+    assert after.verdict != before.verdict
+
+    (record,) = json.loads(Path("out.json").read_text())["explanations"]
+    assert record["before"]["probabilities"] == before.probabilities.to_dict()
+    assert (record["prediction"], record["excluded"]) == (after.prediction, [phrase])
+    for name in CLASSES:
+        own = [
+            one["contribution"] for one in record["concepts"] if one["class"] == name and not one["excluded"]
+        ]
+        assert sum(own) + record["bias"][name] == pytest.approx(record["logits"][name])
+
+
+def test_the_figures_bars_are_the_explanations_numbers():
+    (case,) = load_classifier("model").explain(SCANS[0])
+    picture, contributions, cosines, _, shares = draw_explanations([case], top=2).axes
+    np.testing.assert_array_equal(picture.images[0].get_array(), Image.open(SCANS[0]))
+    assert [bar.get_width() for bar in contributions.patches] == list(case.top(2)["contribution"])
+    assert [bar.get_width() for bar in cosines.patches] == list(case.top(2)["cosine"])
+    widths = [bar.get_width() for bar in shares.patches]
+    assert (widths[:2], sum(widths)) == (list(case.contrast(2)["share"]), pytest.approx(case.lead))
+
+
+def test_it_draws_dollar_signs_and_a_page_for_each_image(adacbm):
+    write_model(classes=[DOLLARS, "$a$ $^$", "$_$"], phrases=[f"$^$ {phrase}" for phrase in PHRASES])
+    for _ in range(2):  # It may replace its own figure.
+        assert adacbm("explain", "model", SCANS[2], "--to", "out.PNG").status == 0
+    assert Image.open("out.PNG").width == 2400
+    assert adacbm("explain", "model", *SCANS[1:], "--to", "out.pdf").status == 0
+    assert len(re.findall(rb"/Type /Page\b", Path("out.pdf").read_bytes())) == 2
+
+
+def test_with_every_concept_excluded_the_bias_decides(adacbm):
+    excluded = [word for phrase in PHRASES for word in ("--exclude", phrase)]
+    (case,) = load_classifier("model").explain(SCANS[0], PHRASES)
+    save_explanations(case, "out.png")
+    for command in ("predict", "explain"):
+        done = adacbm(command, "model", SCANS[0], *excluded)
+        assert (done.status, case.bias.idxmax() in done.out.splitlines()[2 * (command == "predict")]) == (
+            0,
+            True,
+        )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["predict", "list.csv", "--to", "./list.csv"], "is one of the inputs"),
+        (["explain", ".", "--to", "z.png"], "is one of the inputs"),
+        (["explain", "--to", "z.png", "=a.png"], "an image that adacbm did not draw"),
+        (["predict", "z.png", "--to", "out.xlsx"], "End it in .csv"),
+        (["explain", "z.png", "--to", "model"], "End it in .png, .pdf, .html, .json"),
+        (["explain", *["z.png"] * 25, "--to", "out.png"], "1 to 24 images, not 25. Write .pdf or"),
+    ],
+)
+def test_a_bad_destination_is_refused_and_nothing_is_lost(adacbm, arguments, message):
+    Path("list.csv").write_text("image\nz.png\n")
+    before = {path: path.read_bytes() for path in Path().glob("*.*")}
+    done = adacbm(arguments[0], "model", *arguments[1:])
+    assert (done.status, message in done.err) == (2, True)
+    assert {path: path.read_bytes() for path in Path().glob("*.*")} == before
+
+
+def test_another_revision_of_the_encoder_is_a_warning(adacbm):
+    assert adacbm("predict", "model", "z.png").err == ""
+    write_model(encoder_revision="abc")
+    done = adacbm("predict", "model", "z.png")
+    assert (
+        done.status,
+        "revision abc of hf:nobody/tiny, and this machine has test-revision" in done.err,
+    ) == (0, True)

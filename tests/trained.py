@@ -1,0 +1,56 @@
+"""Checkpoints with random weights, and images whose embeddings are in the cache, so that no encoder loads."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from adacbm.config import AdapterSettings
+from adacbm.encoders.cache import EmbeddingCache
+from adacbm.encoders.sources import PREPROCESSING_VERSION, find_encoder
+from adacbm.files import digest, write
+from adacbm.models.adacbm import AdaCBM
+from adacbm.models.checkpoint import ModelDescription, checkpoint_bytes
+from tests.tiny import CLASSES, ENCODER, WIDTH
+
+SCRIPT = "</script><script>document.title = 'run'</script><!--"
+DOLLARS = r"$5 to $\frac{6 [b]50%[/b]"
+FORMULA = "=1+1"
+SHARED_PHRASE = "nævus & <b>rim</b>"
+PHRASES = [SCRIPT, DOLLARS, SHARED_PHRASE, FORMULA, "dark core", SHARED_PHRASE, "pale core", "round"]
+LABELS = [0, 0, 0, 1, 1, 2, 2, 2]
+
+
+def random_model(position="image", layers=1, labels=LABELS, seed=0, concepts=None):
+    torch.manual_seed(seed)
+    mask = torch.nn.functional.one_hot(torch.tensor(labels)).float()
+    concepts = torch.randn(len(labels), WIDTH) if concepts is None else torch.tensor(concepts).float()
+    model = AdaCBM(concepts, mask, AdapterSettings(position, layers)).requires_grad_(False)
+    for weights in (model.V, model.alpha, model.beta):
+        weights.normal_(std=0.5)
+    return model
+
+
+def write_model(folder="model", model=None, **changes):
+    model = model or random_model()
+    description = ModelDescription(
+        {}, list(CLASSES), PHRASES, ENCODER, "test-revision", PREPROCESSING_VERSION
+    )
+    weights = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
+    content = checkpoint_bytes(weights, dataclasses.replace(description, **changes))
+    write(Path(folder, "model.safetensors"), content)
+    return model
+
+
+def write_scans(*names):
+    """Returns their embeddings."""
+    random = np.random.default_rng(0)
+    embeddings = random.normal(size=(len(names), WIDTH)).astype(np.float16)
+    with EmbeddingCache(find_encoder(ENCODER)).adding("test-revision") as add:
+        for path, vector in zip(map(Path, names), embeddings, strict=True):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(random.integers(0, 256, (3, 4, 3), dtype=np.uint8)).resize((56, 40)).save(path)
+            add(digest(path.read_bytes()), vector)
+    return torch.tensor(embeddings).float()
