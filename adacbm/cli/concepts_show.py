@@ -67,8 +67,6 @@ def show(
     first = opened(pool, matched_to)
     if dropped and pool in runs:
         first = replay.with_dropped(*runs[pool], places, own)
-    for note in first.notes:
-        warn(note)
     if against:
         second = opened(against, first.dataset)
         of_runs = (str(config["settings"]["encoder"]) for _, config in runs.values())
@@ -113,6 +111,8 @@ def show_counts(listing: "Listing") -> None:
         print_grid(table, labels=1)
     if dropped := sum(bool(entry.dropped) for entry in listing.entries):
         say(f"\nNot counted: {counted(dropped, 'dropped phrase')}.")
+    for note in listing.notes:
+        warn(note)
 
 
 def _show_phrases(listing: "Listing") -> None:

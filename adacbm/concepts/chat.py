@@ -102,7 +102,9 @@ class Chat:
         elif status in (HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED):
             problem = f"there is no chat service at {server}. Check `base_url`, which usually ends in /v1."
         elif status >= HTTPStatus.INTERNAL_SERVER_ERROR:
-            return Absent(llm.name, f"{server} failed ({status}: {said}). Check the server, or try later.")
+            return Absent(
+                llm.name, f"{server} failed ({status}: {said}). Check the server and `model`, or try later."
+            )
         else:
             problem = f"{server} refused the request ({status}: {said}). Check this LLM's settings."
         return InputError(f"{llm.name}: {problem}")

@@ -1,6 +1,6 @@
 """Phrases for a reader: those of a pool or those that a run selected, and on request those that were dropped."""
 
-import contextlib
+import dataclasses
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -75,8 +75,10 @@ def of_pool(name: str, dataset: Dataset | None, places: PoolPlaces, with_dropped
     spellings = {folded(concept.class_name): concept.class_name for concept in reversed(written.concepts)}
     dataset = dataset or recognised(written.path.stem, sorted(spellings.values()))
     pool = cleaned(written, dataset, drop_class_names=False)
-    with contextlib.suppress(InputError):  # A pool that cleaning would empty can still be read and mended.
+    try:
         pool = cleaned(written, dataset, drop_class_names=True)
+    except InputError as emptied:  # It must still be shown, to be mended.
+        pool = dataclasses.replace(pool, notes=(f"{emptied} Such phrases are shown here.", *pool.notes))
     in_order = sorted(pool.concepts, key=lambda concept: (concept.category, _by_number(concept.length)))
     entries = [Entry(concept) for concept in in_order]
     entries += [Entry(concept, dropped=why) for concept, why in pool.dropped if with_dropped]

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import re
+import shlex
 import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,7 @@ class WrittenPool:
     path: Path
     author: str
     concepts: list[Concept]
+    how_to_mend: str = "Rename its classes, or add or reword phrases"
 
 
 def read_pool_file(path: Path, author: str = "the user's file") -> WrittenPool:
@@ -67,7 +69,11 @@ def generated_pool(path: Path, record: PoolRecord) -> WrittenPool:
         for prompt, reply in record.answered.items()
         for phrase in reply.phrases
     ]
-    return WrittenPool(path, record.author, concepts)
+    how_to_mend = (
+        f"Edit a copy (`adacbm concepts show {shlex.quote(shown(path))} --to pool.xlsx`), "
+        "or ask again with `adacbm concepts generate … --force`"
+    )
+    return WrittenPool(path, record.author, concepts, how_to_mend)
 
 
 def trimmed(text: str) -> str:

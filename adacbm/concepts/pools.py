@@ -46,7 +46,7 @@ def cleaned(written: WrittenPool, dataset: Dataset, drop_class_names: bool) -> P
     if lacking := [f"'{one}'" for one in dataset.classes if one not in class_of.values()]:
         raise InputError(
             f"{file}: has no phrases for {some_of(lacking)}. Its classes are {some_of(spellings, 30) or 'none'}; "
-            f"those of {dataset.name} are {some_of(dataset.classes, 30)}. Rename its classes, or add phrases."
+            f"those of {dataset.name} are {some_of(dataset.classes, 30)}. {written.how_to_mend}."
         )
 
     names_a_class = _any_of([*dataset.classes, *class_of] if drop_class_names else [])
@@ -61,7 +61,7 @@ def cleaned(written: WrittenPool, dataset: Dataset, drop_class_names: bool) -> P
     if emptied := sorted(set(dataset.classes) - {class_name for class_name, _ in distinct}):
         raise InputError(
             f"{file}: every phrase of '{emptied[0]}' holds a class's name, and is dropped. "
-            "Reword them, or set concepts.drop_class_names=false."
+            f"{written.how_to_mend}, or set concepts.drop_class_names=false."
         )
     unused = [f"'{spelling}'" for spelling in spellings if spelling not in class_of]
     note = f"{file}: {dataset.name} has no class {some_of(unused)}, so those phrases are not used."

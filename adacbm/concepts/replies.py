@@ -5,7 +5,7 @@ import json
 import re
 from dataclasses import dataclass
 
-from adacbm.concepts.wording import is_refusal, is_remark, plain
+from adacbm.concepts.wording import is_footnote, is_refusal, is_remark, plain
 
 MAX_WORDS = 40
 _LONGEST_LINE = 4000
@@ -26,6 +26,7 @@ _MARKER = re.compile(
     re.VERBOSE,
 )
 _DECORATION = re.compile(r"#+\s|```|~~~|[-*_=|:\s]+$")
+_BOLD = re.compile(r"\*\*\w+(?: \w+)?\*\*")  # Among plain lines, a heading.
 _TABLE_RULE = re.compile(r"\|[-:|\s]*-[-:|\s]*$")
 
 
@@ -45,7 +46,9 @@ def phrases_in(reply: str, is_cut_off: bool = False) -> list[str]:
         lines = _one_item_a_line(answer).splitlines(keepends=True)
         is_last_whole = not is_cut_off or answer.endswith("\n")
         texts = _listed(_lines(lines if is_last_whole else lines[:-1]))
-    phrases = (plain(text) for text in texts if len(text) <= _LONGEST_LINE and not is_refusal(text))
+    # What is listed after a refusal is advice to the user, unless the model goes on to answer after all.
+    is_aside = is_remark if is_refusal(answer) else is_footnote
+    phrases = (plain(text) for text in texts if len(text) <= _LONGEST_LINE and not is_aside(text))
     return list(dict.fromkeys(phrase for phrase in phrases if _is_phrase(phrase)))
 
 
@@ -133,7 +136,7 @@ def _unmarked(lines: list[_Line]) -> list[str]:
     if lines and is_refusal(lines[0].text) and not any(line.text.endswith(":") for line in lines):
         return []
     paragraphs: dict[int, list[str]] = {}
-    for line in lines:
+    for line in [line for line in lines if not _BOLD.fullmatch(line.text)] or lines:
         paragraphs.setdefault(line.paragraph, []).append(line.text)
     # Beside a block of lines, a line that stands alone is a preamble or a closing remark.
     blocks = [block for block in paragraphs.values() if len(block) > 1] or paragraphs.values()

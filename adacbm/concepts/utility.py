@@ -21,7 +21,7 @@ def by_utility(candidates: Candidates, config: RunConfig, seed: int) -> Selectio
                 pick = candidates.concepts[phrases[repeated[at]]].phrase
                 dropped[int(phrases[at])] = f"has r = {correlation[repeated[at], at]:.2f} with '{pick}'"
             else:
-                dropped[int(phrases[at])] = f"has less utility than the {len(picks)} picks"
+                dropped[int(phrases[at])] = "has less utility than each pick"
     return Selection(chosen, dropped)
 
 

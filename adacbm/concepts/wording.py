@@ -11,12 +11,13 @@ _REFUSAL = re.compile(
 )
 _REMARK = re.compile(
     r"^\W*(?:sure|certainly|of course|absolutely|okay|here(?:['\u2019]s| is| are)|below (?:is|are)|note|please"
-    r"|disclaimer|remember|keep in mind|let me|feel free|hope|overall|in (?:summary|conclusion)|the following"
+    r"|disclaimer|remember|keep in mind|let me|feel free|hope|in (?:summary|conclusion)|the following"
     r"|these|each (?:of these|sentence|phrase|line)|(?:always )?consult|it(?:['\u2019]s| is) important"
-    r"|I(?:['\u2019]\w+)?)\b"
+    r"|overall(?=,)|I(?=[ '\u2019]))\b"
     r"|\b(?:you|your|as follows)\b|[:!?][*_]*$|^\(.*\)$",
     re.IGNORECASE,
 )
+_FOOTNOTE = re.compile(r"\W*(?:(?:please )?note|disclaimer)\W*:", re.IGNORECASE)
 _LABEL = re.compile(r"(?:\*\*|__)([^*_]+?)(?::(?:\*\*|__)|(?:\*\*|__)\s*(?::|\s[-–—]))\s+(\S.*)")
 _LONGEST_LABEL = 2
 _CATEGORY_LABEL = re.compile(r"^(?:colou?r|shape|size|texture|sentence|phrase)s?(?: \d+)?:\s+", re.IGNORECASE)
@@ -24,6 +25,10 @@ _MARKUP = re.compile(r"\*+|`+|(?<!\w)_+|_+(?!\w)|</?(?:b|i|em|strong|li|[uo]l|p|
 _WORD_COUNT = re.compile(r"[(\[]\d+(?:[-–]\d+)? words?[)\]]", re.IGNORECASE)
 _QUOTED = re.compile(r"[\"'\u201c\u2018\u201e«]([^\"\u201c\u201d]*)[\"'\u201d\u2019\u201c»]")
 _TRAILING = " .,;。"
+
+
+def is_footnote(line: str) -> bool:
+    return bool(_FOOTNOTE.match(line))
 
 
 def is_refusal(line: str) -> bool:
