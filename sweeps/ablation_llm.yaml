@@ -1,5 +1,5 @@
 # Does it matter which LLM wrote the concepts?
-# With OPENAI_API_KEY set, `large` and `small` each take 12 paid requests a class, once; --dry-run counts them.
+# With OPENAI_API_KEY set, `large` and `small` each take 12 paid requests a class, once.
 # The phantom's classes are invented, so for it their phrases are guesses.
 extends: base.yaml
 llms:

@@ -28,7 +28,7 @@ def generate(
     dataset_and_settings: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[DATASET] [KEY=VALUE]...",
+            metavar="DATASET [KEY=VALUE]",
             help="Keys are those under `llms`, such as base_url=http://localhost:8000/v1 or context=dermoscopy.",
         ),
     ] = None,

@@ -44,7 +44,7 @@ def show(
     data_root: options.DataRoot = options.DEFAULT_DATA_ROOT,
     force: Annotated[bool, typer.Option("--force", help="Let --to replace a file.")] = False,
 ) -> None:
-    """List a pool, or the concepts that a run selected, with counts by class, category and length."""
+    """List, export or compare a pool, or a run's concepts."""
     from adacbm.concepts import classes, comparison, export, listing, replay
     from adacbm.concepts.places import PoolPlaces
     from adacbm.data.dataset import Dataset

@@ -66,7 +66,7 @@ class Candidates:
         centres = [
             features[labels == label].mean(axis=0, dtype=np.float64) for label in range(len(self.classes))
         ]
-        return self.embeddings.astype(np.float64) @ np.stack(centres).T
+        return np.asarray(self.embeddings @ np.stack(centres).T, dtype=np.float64)
 
     @cached_property
     def five_image_cosine(self) -> NDArray[np.float32]:
@@ -107,5 +107,5 @@ class Candidates:
 def unit_rows(vectors: NDArray[np.floating[Any]]) -> NDArray[np.float32]:
     """A row of zeros stays one."""
     rows = vectors.astype(np.float32)
-    norms: NDArray[np.float32] = np.linalg.norm(rows, axis=1, keepdims=True)
-    return rows / np.maximum(norms, np.finfo(np.float32).tiny)
+    rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), np.finfo(np.float32).tiny)
+    return rows

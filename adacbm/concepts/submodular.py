@@ -29,8 +29,8 @@ def discriminability(means: NDArray[np.float64]) -> NDArray[np.float64]:
         means = means - means.min() + (np.ptp(means) or 1)
     classes = means.shape[1]
     joint = means / (classes * means.sum(axis=0))
-    terms: NDArray[np.float64] = joint * np.log(classes * joint / joint.sum(axis=1, keepdims=True))
-    return terms.sum(axis=1)
+    terms = joint * np.log(classes * joint / joint.sum(axis=1, keepdims=True))
+    return np.asarray(terms.sum(axis=1))
 
 
 def _greedy(worth: NDArray[np.float64], coverage: NDArray[np.float64], k: int) -> list[int]:
