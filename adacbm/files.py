@@ -125,10 +125,14 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
     write(path, csv_text([columns, *([row.get(column) for column in columns] for row in rows)]))
 
 
+def unguarded(cell: str) -> str:
+    """Without the apostrophe that `csv_text` put before it."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
 def read_csv(path: Path) -> list[dict[str, str]]:
     """The inverse of `write_csv`, with every value as text."""
     with path.open(encoding="utf-8", newline="") as file:
         return [
-            {key: cell.removeprefix("'") if _FORMULA.match(cell) else cell for key, cell in row.items()}
-            for row in csv.DictReader(file)
+            {unguarded(key): unguarded(cell) for key, cell in row.items()} for row in csv.DictReader(file)
         ]

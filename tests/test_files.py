@@ -1,6 +1,8 @@
 import hashlib
+import io
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -115,3 +117,22 @@ def test_any_text_comes_back_from_a_csv(cells):
     rows = [{"cell": cell} for cell in cells]
     files.write_csv(Path("table"), rows)
     assert files.read_csv(Path("table")) == rows
+
+
+def test_a_carriage_return_comes_back_from_a_csv(workspace):
+    files.write_csv(Path("table"), [{"id": "a\rb", "label": "c"}])
+    assert files.read_csv(Path("table")) == [{"id": "a\rb", "label": "c"}]
+
+
+def test_npz_errors_cover_damage_at_any_byte(workspace):
+    np.savez_compressed("whole.npz", features=np.eye(3))
+    whole = Path("whole.npz").read_bytes()
+    escaped = set()
+    for place, byte in enumerate(whole):
+        try:
+            np.load(io.BytesIO(whole[:place] + bytes([byte ^ 0x41]) + whole[place + 1 :]))["features"]
+        except files.NPZ_ERRORS:
+            pass
+        except Exception as error:
+            escaped.add(type(error))
+    assert not escaped

@@ -1,4 +1,5 @@
 import io
+import sys
 
 import pytest
 from rich.console import Console
@@ -60,3 +61,9 @@ def test_a_terminal_gets_a_bar_and_its_cursor_back_after_an_interrupt(standard_e
     assert "Reading [/scans]" in screen.getvalue()
     assert "1 of 4" in screen.getvalue()
     assert "\x1b[?25h" in screen.getvalue()
+
+
+def test_output_that_is_not_utf_8_takes_any_name(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding="cp1252"))
+    say("痣")
+    assert sys.stdout.buffer.getvalue().strip() == rb"\u75e3"

@@ -36,7 +36,8 @@ def file_digests(folder: Path, names: Sequence[str]) -> list[str]:
     finally:
         memo |= fresh
         if fresh:
-            write(memo_file, json.dumps(memo))
+            with contextlib.suppress(OSError):  # Without it the files are only read again.
+                write(memo_file, json.dumps(memo))
     return [memo[name][1] for name in names]
 
 

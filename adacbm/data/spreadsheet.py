@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from adacbm.errors import InputError, describe, some_of
-from adacbm.files import read_bytes, read_text, shown
+from adacbm.files import read_bytes, read_text, shown, unguarded
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 LIMIT_MB = 200
@@ -21,8 +21,6 @@ _ROWS_SEARCHED_FOR_HEADER = 50
 _END = "\uffff"  # No character, so no text holds it.
 _SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[^\w\n]*\n', re.IGNORECASE)
-# The apostrophe with which `files.write_csv` keeps a spreadsheet from running text as a formula.
-_GUARD_OF_TEXT = re.compile(r"^'(?='*[=+\-@](?![\d.]+$))")
 
 Row = tuple[int, list[str]]
 """Its number, as a spreadsheet shows it, and its cells."""
@@ -90,8 +88,7 @@ def _filled(reading: Iterator[list[str]], path: Path) -> Iterator[Row]:
 
 
 def _cleaned(cell: str) -> str:
-    text = unicodedata.normalize("NFC", cell).strip().strip("\ufeff\u200b\x1a")
-    return _GUARD_OF_TEXT.sub("", text) if text.startswith("'") else text
+    return unguarded(unicodedata.normalize("NFC", cell).strip().strip("\ufeff\u200b\x1a"))
 
 
 def _fitted(row: Row, header: list[str], path: Path) -> Row:

@@ -59,3 +59,7 @@ def test_a_confident_mistake_has_a_finite_loss():
 
 def test_planning_knows_exactly_the_metrics_that_are_computed():
     assert scored([[5, 5]], [0]).keys() == METRICS.keys()
+
+
+def test_auroc_ranks_confident_predictions():
+    assert score(np.array([[40.0, 0], [50, 0]]), np.array([1, 0]))["auroc"] == 1

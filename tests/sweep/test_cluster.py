@@ -43,7 +43,9 @@ def cluster():
                     ]
                 return []
 
-            yield SimpleNamespace(address=process.stdout.readline().strip(), do=do, training=training)
+            address = process.stdout.readline().strip()
+            assert address.startswith("127.0.0.1:")
+            yield SimpleNamespace(address=address, do=do, training=training)
 
 
 def test_trials_share_two_cards_and_the_sweep_outlives_a_node(cluster, tiny_sweep):

@@ -46,7 +46,7 @@ def test_the_main_job_runs_with_nothing_at_hand_and_connects_to_loopback_alone(w
     assert [
         line for line in launch.err.splitlines() if not line.startswith(("Training: ", "Sending to W&B: "))
     ] == []
-    assert len(list(Path("outputs/wandb").glob("offline-run-*"))) == 15
+    assert len(list(Path("outputs/wandb").glob("offline-run-*"))) == 15 + 1, "the runs and their summary"
 
 
 def test_ray_gives_the_results_of_the_local_executor_and_outlives_a_failed_run(adacbm, tiny_sweep):

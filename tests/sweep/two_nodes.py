@@ -10,15 +10,16 @@ from pathlib import Path
 scratch = Path(sys.argv[1])
 (scratch / "ray_bootstrap_config.yaml").write_text("{}")  # Or Ray asks the clouds' metadata addresses.
 os.environ.update(
-    HOME=str(scratch), RAY_USAGE_STATS_ENABLED="0", RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9"
+    HOME=str(scratch),
+    RAY_TMPDIR=str(scratch),
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9",
 )
 
 from ray.cluster_utils import Cluster  # noqa: E402
 
 node = {"num_cpus": 2, "num_gpus": 1, "object_store_memory": 100 * 2**20}
-cluster = Cluster(
-    initialize_head=True, head_node_args=node | {"include_dashboard": False, "temp_dir": str(scratch)}
-)
+cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
 second = cluster.add_node(**node)
 print(cluster.address, flush=True)
 try:
