@@ -20,14 +20,14 @@ from adacbm.encoders.sources import EncoderSource
 from adacbm.errors import InputError
 from adacbm.files import digest, read_record, write, write_json
 from adacbm.models.checkpoint import FILE_NAME, read_description
-from adacbm.runs.best import Choice, choose_best
+from adacbm.runs.best import Choice
 from adacbm.runs.identity import Materials
 from adacbm.runs.results import Results
 from adacbm.runs.store import RunStore
 from adacbm.sweep.cells import PlannedCell
 from adacbm.terminal import warn
 from adacbm.tracking.privacy import public_cell
-from adacbm.tracking.summary_files import EXAMPLES_FORMAT, examples_file
+from adacbm.tracking.summary_files import EXAMPLES_FORMAT, best_of_each_dataset, examples_file
 
 if TYPE_CHECKING:
     from adacbm.evaluation.explanation import Explanation
@@ -43,7 +43,8 @@ def write_examples(cells: Sequence[PlannedCell], results: Results, store: RunSto
     file = examples_file(results.plan, store)
     materials = {run.id: cell.materials for cell in cells for run in cell.runs}
     try:
-        choices = choose_best(results)
+        if not (choices := best_of_each_dataset(results)):
+            raise InputError("They come from the best run, and there is none without validation data.")
         runs = [[one.dataset, (store.result(one.member.run_id) or {})["attempt"]] for one in choices]
         with contextlib.suppress(OSError, InputError):
             if read_record(file, EXAMPLES_FORMAT).get("of") == digest(runs):

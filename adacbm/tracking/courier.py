@@ -91,6 +91,8 @@ class Courier:
         if not self.is_offline:
             self._connected()
         if not self.is_offline and (rows := curve[(sent := self._epochs_sent.get(entry.key, 0)) :]):
+            if not sent:
+                self._receipts.discard(SUMMARY)  # Even if it is never stored, it supersedes an earlier try.
             self._ask("log_epochs", dataclasses.asdict(entry), rows, extra_seconds=len(rows) / 100)
             self._epochs_sent[entry.key] = sent + len(rows)
 

@@ -39,7 +39,7 @@ class RemoteSweep:
                 if sweeps and self._sweep not in sweeps:
                     fix = suggest(self._sweep, sweeps)
                 else:
-                    fix = f"Check the address, or run `adacbm sync {self._sweep}` where the sweep is stored."
+                    fix = f"Check the address, or {self._sync}."
                 raise InputError(f"{self._address}: W&B has no summary of such a sweep. {fix}")
         try:
             index = read_record(self._scratch / INDEX_FILE, INDEX_FORMAT)
@@ -61,7 +61,7 @@ class RemoteSweep:
             ValueError,
         ):
             raise InputError(
-                f"{self._address}: its index is damaged. {self._resend('summary run')}"
+                f"{self._address}: its index is damaged. Delete it in W&B, and {self._sync}."
             ) from None
         except InputError:
             raise InputError(
@@ -74,15 +74,17 @@ class RemoteSweep:
         checkpoint, folder = self._checkpoints[run_id], self._store.folder(run_id)
         with self._client() as client:
             is_there = self._download(client, checkpoint["artifact"], folder)
-        model = folder / "model.safetensors"
-        if not (is_there and model.is_file() and seal(model)["sha256"] == checkpoint["sha256"]):
-            state = "is not the one that the sweep stored" if is_there else "is no longer in W&B"
+        model, what = folder / "model.safetensors", f"{self._address}: the checkpoint of run {run_id}"
+        if not is_there:
+            raise InputError(f"{what} is no longer in W&B. To send it again, {self._sync}.")
+        if not model.is_file() or seal(model)["sha256"] != checkpoint["sha256"]:
             raise InputError(
-                f"{self._address}: the checkpoint of run {run_id} {state}. {self._resend('run')}"
+                f"{what} is not the one that the sweep stored. Delete it in W&B, and {self._sync}."
             )
 
-    def _resend(self, what: str) -> str:
-        return f"Delete that {what} in W&B, and run `adacbm sync {self._sweep}` where the sweep is stored."
+    @property
+    def _sync(self) -> str:
+        return f"run `adacbm sync {self._sweep}` where the sweep is stored"
 
     def _download(self, client: Worker, artifact: str, folder: Path) -> bool:
         if (size := client.ask("find", artifact)) is None:

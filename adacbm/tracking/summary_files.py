@@ -1,13 +1,17 @@
-"""The files of a sweep's folder that its summary run shows."""
+"""What a sweep's summary run is made from."""
 
+import contextlib
 import dataclasses
 import importlib.util
 from collections.abc import Sequence
 from pathlib import Path
 
 import adacbm
+from adacbm.errors import InputError
 from adacbm.files import digest
+from adacbm.runs.best import Choice, choose_best, dataset_of
 from adacbm.runs.plan_record import PlanRecord
+from adacbm.runs.results import Results
 from adacbm.runs.store import RunStore
 from adacbm.tracking.entries import Entry
 from adacbm.tracking.privacy import public_plan
@@ -15,6 +19,15 @@ from adacbm.tracking.privacy import public_plan
 EXAMPLES_FORMAT = 1
 INDEX_FORMAT = 1
 INDEX_FILE = "index.json"
+
+
+def best_of_each_dataset(results: Results) -> list[Choice]:
+    """As `pull` chooses. A dataset with nothing to rank by has none."""
+    choices = []
+    for dataset in dict.fromkeys(map(dataset_of, results.plan.cells)):
+        with contextlib.suppress(InputError):
+            choices += choose_best(results, {"dataset": [dataset]})
+    return choices
 
 
 def figures(plan: PlanRecord, store: RunStore) -> list[Path]:
@@ -41,6 +54,7 @@ def summary_digest(plan: PlanRecord, store: RunStore, entries: Sequence[Entry]) 
         [
             dataclasses.asdict(public_plan(plan)) | {"wandb": None},
             sorted(entry.key for entry in entries),
+            [member.run_id for member in plan.members() if store.failure(member.run_id)],
             {path.name: digest(path.read_bytes()) for path in files},
             adacbm.__version__,
         ]

@@ -19,9 +19,11 @@ def serve(target: str, scratch: str) -> None:
     """The first call, `start`, makes the object that answers the others."""
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    os.chdir(scratch)
     calls: queue.SimpleQueue[str] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(calls, scratch), daemon=True).start()
     served = None
+    answer: dict[str, object]
     while True:
         method, *arguments = json.loads(calls.get())
         try:

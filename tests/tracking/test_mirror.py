@@ -1,5 +1,7 @@
+import dataclasses
 import json
-import socket
+import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -7,118 +9,137 @@ from pathlib import Path
 import psutil
 import pytest
 
-from adacbm.files import read_csv
-from tests.tracking.stand_in import serving
+from adacbm.runs.plan_record import Candidate, PlanRecord, SearchRecord
+from adacbm.runs.store import RunStore
+from adacbm.tracking.mirror import Mirror
+from adacbm.tracking.names import checkpoint_collection
+from tests.processes import Launch, wait_until
+from tests.tracking.stand_in import logged_in
 
-
-@pytest.fixture
-def launch(adacbm, tiny_sweep):
-    sweep = tiny_sweep(
-        "seeds: 1\nwandb: {mode: auto, project: skin}\ngrid: {adapter.position: [image, text]}"
-    )
-    return lambda *more: adacbm("sweep", sweep, "--executor", "local", *more)
-
-
-@pytest.fixture
-def server(monkeypatch):
-    with serving() as server:
-        monkeypatch.setenv("WANDB_BASE_URL", server.url)
-        monkeypatch.setenv("WANDB_API_KEY", "k" * 40)
-        yield server
+STORE = RunStore(Path("outputs"))
 
 
 def offline_runs():
     return sorted(Path("outputs/wandb").glob("offline-run-*"))
 
 
-def test_a_user_who_is_logged_in_gets_each_run_online(launch, server, workspace):
-    result = launch()
-    assert (result.status, result.err) == (0, "")
-    assert f"{server.url}/lab/skin" in result.out
-    rows = {row["run_id"]: row for row in read_csv(Path("outputs/sweeps/tiny/results.csv"))}
-    assert sorted(run["displayName"] for run in server.runs.values()) == [
-        "position=image seed=0",
-        "position=text seed=0",
-    ]
-    for name, run in server.runs.items():
-        config = {key: entry["value"] for key, entry in json.loads(run["config"]).items()}
-        row, folder = rows[config["run_id"]], Path("outputs/runs") / config["run_id"]
-        assert (run["groupName"], run["project"]) == ("tiny", "skin")
-        assert config.keys() >= json.loads((folder / "config.json").read_text())["settings"].keys()
-        assert (config["dataset"], config["concepts.pool"], config["train.lr"]) == (
-            "tiny.npz",
-            "pool.csv",
-            0.02,
-        )
-
-        curve = [
-            (step["epoch"], step["val/loss"])
-            for step in server.streams[name, "wandb-history.jsonl"]
-            if "val/loss" in step
-        ]
-        assert curve == [
-            (int(epoch["epoch"]), float(epoch["val/loss"])) for epoch in read_csv(folder / "history.csv")
-        ]
-        summary = server.streams[name, "wandb-summary.json"][-1]
-        for metric in ("test/accuracy", "test/auroc", "train/loss"):
-            assert summary[metric] == float(row[metric])
-        table = json.loads(server.uploads[f"/{name}/{summary['concepts']['path']}"])
-        assert [line[1] for line in table["data"]] == [
-            line["concept"] for line in read_csv(folder / "concepts.csv")
-        ]
-    for private in (str(workspace), sys.prefix, socket.gethostname() + '"', "scan-", "patient-"):
-        assert private.encode() not in server.everything
-
-    sent = server.everything
-    assert launch().status == 0
-    assert server.everything == sent
+def wandb(*arguments):
+    command = [sys.executable, "-m", "wandb", *arguments]
+    return subprocess.run(command, text=True, check=True, capture_output=True).stdout
 
 
-def test_without_a_login_runs_are_kept_offline_once_for_each_sweep_and_attempt(launch):
-    result = launch()
+def test_offline_runs_are_whole_share_the_checkpoints_disk_and_sync_later(
+    launch, adacbm, monkeypatch, tmp_path
+):
+    launch()
+    result = launch("--force")
     assert (result.status, result.err) == (0, "")
     assert "2 offline runs" in result.out
-    first = offline_runs()
-    (log,) = first[0].glob("*.wandb")
-    records = subprocess.check_output(
-        [sys.executable, "-m", "wandb", "leet", "inspect", "--json", log], text=True
+    folders = offline_runs()
+    assert len(folders) == 3  # With the summary, and without the attempts that were replaced.
+    logs = "".join(wandb("leet", "inspect", "--json", *folder.glob("*.wandb")) for folder in folders)
+    for expected in ("position=text seed=0", "test/balanced_accuracy", "table1_test_accuracy"):
+        assert expected in logs
+    assert str(tmp_path) not in logs
+    checkpoints = {
+        path.parent.name: path.read_bytes() for path in Path("outputs/runs").glob("*/*.safetensors")
+    }
+    assert len({path.stat().st_ino for path in Path("outputs").rglob("model.safetensors")}) == 2
+
+    with monkeypatch.context() as patch:
+        patch.setattr("adacbm.tracking.courier.Worker", None)
+        assert launch().err == ""
+    assert offline_runs() == folders
+
+    for name in ("WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / "wandb"))
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    with logged_in(monkeypatch) as server:
+        Path("outputs/runs").rename("away")
+        wandb("sync", "-n", "1", *folders)
+        Path("away").rename("outputs/runs")
+        collection = checkpoint_collection("tiny", "tiny.npz")
+        for run_id, checkpoint in checkpoints.items():
+            assert server.records.file(collection, f"run-{run_id}", "model.safetensors") == checkpoint
+        assert all(artifact["state"] == "COMMITTED" for artifact in server.records.artifacts)
+        assert len(server.records.shown("train")["position=text seed=0"].table("concepts")) == 9
+        assert str(tmp_path).encode() not in server.everything
+
+        assert f"{server.url}/lab/skin" in launch().out
+        assert (len(server.records.runs), offline_runs()) == (3, [])
+
+
+def test_a_search_shows_curves_as_they_come_and_candidates_show_nothing_of_the_test_split(launch, server):
+    launch("wandb.mode=disabled")
+    plan = PlanRecord.load(STORE, "tiny")
+    winner, loser = plan.cells
+    shutil.rmtree(STORE.folder(loser.run_ids[0]))
+    candidates = [Candidate(0, "complete", 0.7, 4, winner), Candidate(1, "pruned", 0.2, 2, loser)]
+    plan = dataclasses.replace(
+        plan,
+        cells=[winner],
+        search=SearchRecord(["train.lr"], 2, candidates),
+        wandb=dataclasses.replace(plan.wandb, mode="auto"),
     )
-    assert "test/balanced_accuracy" in records
-    assert " seed=0" in records
+    plan.save(STORE)
+    (kept,) = plan.candidate_members()
+    pruned = dataclasses.replace(kept, run_id=loser.run_ids[0], cell=loser)
+    history = [{key: float(text) for key, text in row.items()} for row in STORE.table(kept.run_id, "history")]
 
-    launch()
-    assert offline_runs() == first
-    launch("--name", "other")
-    launch("--force")
-    assert len(offline_runs()) == 6
+    with Mirror(plan, STORE) as mirror:
+        for row in (history[0], history[0], history[1]):  # A worker died, and the run began again.
+            mirror.epoch(kept, STORE.result(kept.run_id)["attempt"], row)
+            mirror.epoch(pruned, "attempt", row)
+        live = wait_until(lambda: next((run for run in [*server.records.runs.values()] if run.history), None))
+        assert (live["state"], live.history[0]["val/loss"]) == ("running", history[0]["val/loss"])
+        mirror.abandon(pruned, "attempt", "pruned")
+        mirror.send(kept)
+        assert mirror.finish(plan).problem is None
 
-
-def test_offline_runs_go_online_after_a_login(launch, server):
-    launch("wandb.mode=offline")
-    assert (len(offline_runs()), server.everything) == (2, b"")
-    assert "0 to train" in launch().out
-    assert (len(offline_runs()), len(server.runs)) == (0, 2)
+    searched = {run.config["run_id"]: run for run in server.records.shown("search").values()}
+    epochs = {
+        run_id: [step["epoch"] for step in run.history if "lr" in step] for run_id, run in searched.items()
+    }
+    assert epochs == {kept.run_id: [1, 2, 3, 4], pruned.run_id: [1, 2]}
+    assert searched[pruned.run_id]["tags"] == ["pruned"]
+    assert "val/auroc" in searched[kept.run_id].summary
+    assert [key for key in searched[kept.run_id].summary if "test" in key] == []
+    assert {row["split"] for row in searched[kept.run_id].table("by_class")} == {"val"}
+    assert "test/accuracy" in server.records.shown("train")["position=image seed=0"].summary
+    (summary,) = server.records.shown("summary").values()
+    assert [row["state"] for row in summary.table("candidates")] == ["complete", "pruned"]
+    for view in server.records.views.values():
+        assert "config:train.value.lr" in json.dumps(view)
 
 
 @pytest.mark.parametrize("fault", ["refuses", "hangs", "no login"])
-def test_a_wandb_failure_costs_no_run_and_a_relaunch_makes_it_good(launch, server, monkeypatch, fault):
+def test_a_wandb_failure_costs_no_run(launch, server, monkeypatch, fault):
     children = set(psutil.Process().children(recursive=True))
-    with monkeypatch.context() as broken:
-        if fault == "no login":
-            broken.delenv("WANDB_API_KEY")
-        else:
-            broken.setattr(server, fault, True)
-        if fault == "hangs":
-            broken.setattr("adacbm.tracking.mirror.PATIENCE_SECONDS", 4)
-        result = launch("wandb.mode=online")
+    if fault == "no login":
+        monkeypatch.delenv("WANDB_API_KEY")
+    else:
+        setattr(server, fault, True)
+    if fault == "hangs":
+        monkeypatch.setattr("adacbm.tracking.mirror.EXIT_SECONDS", 3)
+    result = launch("wandb.mode=online")
     assert result.status == 0
     assert "Trained 2 runs" in result.out
     assert result.err.startswith("Warning: W&B lacks 2 runs")
-    assert "Traceback" not in result.err
+    assert result.err.endswith("`adacbm sync tiny` sends the rest.\n")
     assert set(psutil.Process().children(recursive=True)) <= children
 
-    assert launch().err == ""
-    assert len(server.runs) == 2
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_no_process_outlives_a_command_that_waits_for_a_dead_server(launch, server, tmp_path, how):
+    launch("wandb.mode=disabled")
+    server.hangs = True
+    (scratch := tmp_path / "tmp").mkdir()
+    with Launch("-m", "adacbm", "sync", "tiny", TMPDIR=str(scratch)) as command:
+        wait_until(lambda: server.everything)
+        command.process.send_signal(how)
+        assert command.finish(timeout=15) in (130, -signal.SIGKILL)
+        wait_until(lambda: not command.processes(), timeout=15)
+    assert list(scratch.iterdir()) == []
 
 
 def test_disabled_writes_nothing(launch):

@@ -17,6 +17,7 @@ class Draft:
         self.folder = Path(run.settings.sync_dir)
         self._epoch = 0
         self._artifacts: list[wandb.Artifact] = []
+        vars(run)["log_artifact"] = self._log_without_paths  # The client calls it too, for each table.
 
     def log_epochs(self, rows: Iterable[Mapping[str, float]]) -> None:
         """Passes over those that it has."""
@@ -34,8 +35,7 @@ class Draft:
 
     def log_artifact(self, artifact: wandb.Artifact, files: Iterable[Path], aliases: list[str]) -> None:
         for path in files:
-            source = self._kept(path, artifact.name) if self.run.offline else path
-            artifact.add_file(str(source), name=path.name, policy="immutable", skip_cache=True)
+            artifact.add_file(str(self._kept(path, artifact.name)), policy="immutable", skip_cache=True)
         self._artifacts.append(self.run.log_artifact(artifact, aliases=aliases))
 
     def finish_whole(self) -> None:
@@ -51,7 +51,7 @@ class Draft:
             shutil.rmtree(self.folder, ignore_errors=True)
 
     def _kept(self, path: Path, collection: str) -> Path:
-        """An offline run only points at its files. A hard link takes no room, and outlives the store's name."""
+        """A run only points at its files. A hard link takes no room, and outlives the store's own name."""
         kept = self.folder / "artifacts" / collection / path.name
         kept.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -59,3 +59,16 @@ class Draft:
         except OSError:
             shutil.copyfile(path, kept)
         return kept
+
+    def _log_without_paths(self, artifact: wandb.Artifact, **options: Any) -> wandb.Artifact:
+        """The client uploads each file's local path with the manifest, so it gets a relative one.
+
+        Online it starts at the worker's scratch folder, and offline at the folder that holds the store.
+        """
+        start = Path(*self.folder.parts[-3 if self.run.offline else -2 :])
+        for entry in artifact.manifest.entries.values():
+            if entry.local_path:
+                entry.local_path = str(
+                    start / Path(entry.local_path).resolve().relative_to(self.folder.resolve())
+                )
+        return wandb.Run.log_artifact(self.run, artifact, **options)

@@ -1,14 +1,15 @@
 """The runs that the server has of one sweep."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
 
 import wandb
 from wandb.apis.public import Run
 
 from adacbm.tracking.client.connection import nested
 from adacbm.tracking.entries import Entry
-from adacbm.tracking.names import SUMMARY, SUPERSEDED, key_prefix
+from adacbm.tracking.names import ABANDONED, SUMMARY, SUPERSEDED, key_prefix
 
 WHOLE = "sent_whole"
 """A key of the summary, set once the run's checkpoint has arrived."""
@@ -31,19 +32,41 @@ class Group:
             if run.id.startswith(self._prefix):
                 self.runs[run.id] = run
                 if run.state == "finished" and run.summary_metrics.get(WHOLE):
-                    self._whole[run.id.partition("-")[0]] = run
+                    self._whole[_key(run)] = run
                 if run.job_type == SUMMARY:
                     self._newest_summary = run
         return bool(page)
 
-    def fetch(self, wandb_id: str | None) -> Run | None:
-        """One that is newer than the list."""
-        return next(list_runs(self._api, self._project, {"name": wandb_id}), None) if wandb_id else None
+    def fetch(self, wandb_id: str) -> Run | None:
+        """It may be newer than the list."""
+        return next(list_runs(self._api, self._project, {"name": wandb_id}), None)
+
+    def has_artifact(self, name: str) -> bool:
+        return bool(self._api.artifact_exists(f"{self._project}/{name}"))
 
     def whole(self, key: str) -> Run | None:
         """An older summary does not count: a later one has taken its aliases."""
         run = self._whole.get(key)
         return None if run and run.job_type == SUMMARY and run is not self._newest_summary else run
+
+    def wrongly_marked(self, stored: Mapping[str, str], unstored: Collection[str]) -> list[tuple[str, bool]]:
+        """Each run's W&B id, and whether it is superseded, if its tag says otherwise.
+
+        `stored` has W&B's id for each key, or else the key. `unstored` has the ids of our runs that ended
+        without a result: the last try of each stays, as its curve shows why.
+        """
+        runs = [run for run in self.runs.values() if run.job_type != SUMMARY]
+        last_tries = {run.config.get("run_id"): run for run in runs}
+        tried = (run for run_id, run in last_tries.items() if run_id in unstored)
+        held = {*stored.values(), *(run.id for run in tried if set(run.tags) & set(ABANDONED))}
+        outdated = {run.id for run in runs if held.isdisjoint((run.id, _key(run)))}
+        return [
+            (run.id, run.id in outdated) for run in runs if (run.id in outdated) != (SUPERSEDED in run.tags)
+        ]
+
+
+def _key(run: Run) -> str:
+    return str(run.id).partition("-")[0]
 
 
 def list_runs(api: wandb.Api, project: str, filters: dict[str, str]) -> Iterator[Run]:
@@ -64,7 +87,7 @@ def relabel(run: Run, entry: Entry) -> None:
         run.update()
 
 
-def mark(run: Run, superseded: bool) -> None:
+def mark(run: Any, superseded: bool) -> None:
     if superseded != (SUPERSEDED in run.tags):
         run.tags = [*run.tags, SUPERSEDED] if superseded else [tag for tag in run.tags if tag != SUPERSEDED]
         run.update()

@@ -1,6 +1,5 @@
 """The calls that mirror one sweep. Online, the server's own list says what it has."""
 
-import tempfile
 import traceback
 import uuid
 from functools import cached_property
@@ -9,6 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 import wandb
+from wandb.apis.public import Run
 
 from adacbm.errors import describe
 from adacbm.runs.plan_record import PlanRecord, WandbSettings
@@ -60,9 +60,7 @@ class Session:
 
     def send(self, fields: dict[str, Any]) -> Answer:
         entry = Entry(**fields)
-        if self._group and (
-            run := self._group.whole(entry.key) or self._group.fetch(self._ids.get(entry.key))
-        ):
+        if run := self._on_server(entry.key, f"{entry.collection}:{names.run_alias(entry.run_id)}"):
             relabel(run, entry)
             return self._sent(entry.key, run.id)
         draft = self._live.pop(entry.key, None) or self._open_entry(entry)
@@ -75,23 +73,10 @@ class Session:
         if not self._group:
             return []
         plan = self._summary.plan
-        held = {self._id_of(key) for key in keys}
         named = {member.run_id for member in plan.members()}
         named.update(one.cell.run_ids[0] for one in (plan.search.candidates if plan.search else []))
-        # Of a run that was never stored, the last try stays: its curve shows why.
-        last_tries = {run.config.get("run_id"): run for run in self._group.runs.values()}
-        held.update(
-            run.id
-            for run_id, run in last_tries.items()
-            if run_id in named - self._tried
-            and set(run.tags) & set(names.ABANDONED)
-            and not self._store.is_done(run_id)
-        )
-        return [
-            (run.id, run.id not in held)
-            for run in self._group.runs.values()
-            if run.job_type != names.SUMMARY and (run.id in held) == (names.SUPERSEDED in run.tags)
-        ]
+        unstored = {run_id for run_id in named - self._tried if not self._store.is_done(run_id)}
+        return self._group.wrongly_marked({key: self._id_of(key) for key in keys}, unstored)
 
     def mark(self, wandb_id: str, superseded: bool) -> None:
         assert self._group
@@ -103,7 +88,7 @@ class Session:
     def conclude(self, content: str) -> Answer:
         # With the runs' ids, as deleting a run in W&B may have taken the best checkpoint with it.
         key = names.run_key(self._sweep, content, sorted(self._id_of(key) for key in self._held))
-        kept = self._group and self._group.whole(key)
+        kept = self._on_server(key, f"{names.index_collection(self._sweep)}:latest")
         if kept:
             answer = self._sent(key, kept.id)
         else:
@@ -139,6 +124,13 @@ class Session:
             traceback.print_exc()
             return {"note": f"The view was not saved ({describe(error)}). `adacbm sync` tries again."}
 
+    def _on_server(self, key: str, artifact: str) -> Run | None:
+        """Whole: an artifact can be deleted by itself, or be lost to `wandb sync` in the wrong folder."""
+        if not self._group:
+            return None
+        run = self._group.fetch(self._ids[key]) if key in self._ids else self._group.whole(key)
+        return run if run and self._group.has_artifact(artifact) else None
+
     def _id_of(self, key: str) -> str:
         run = self._group and self._group.whole(key)
         return self._ids.get(key) or (run.id if run else key)
@@ -150,9 +142,7 @@ class Session:
     def _open(self, key: str, **identity: Any) -> Draft:
         identity |= {"entity": self._entity, "project": self._settings.project, "group": self._sweep}
         if self._group:  # The id of a run that was deleted, or cut short, can't be used again.
-            return Draft(
-                open_run(True, Path(tempfile.gettempdir()), id=f"{key}-{uuid.uuid4().hex[:6]}", **identity)
-            )
+            return Draft(open_run(True, Path.cwd(), id=f"{key}-{uuid.uuid4().hex[:6]}", **identity))
         self._copies.remove(key)
         return Draft(open_run(False, self._store.out, id=key, **identity))
 

@@ -53,7 +53,7 @@ def log_checkpoint(draft: Draft, collection: str, run_id: str, store: RunStore, 
 
 def table(rows: Sequence[Mapping[str, object]]) -> wandb.Table:
     columns = list(dict.fromkeys(column for row in rows for column in row))
-    data = [[row.get(column) for column in columns] for row in rows]
+    data: Any = [[row.get(column) for column in columns] for row in rows]
     return wandb.Table(columns=[*columns], data=data, allow_mixed_types=True)
 
 

@@ -7,11 +7,9 @@ from typing import Any
 
 import wandb
 
-from adacbm.errors import InputError
 from adacbm.files import read_record, write_json
 from adacbm.reporting.table_files import tables_of
 from adacbm.runs import plan_record
-from adacbm.runs.best import choose_best
 from adacbm.runs.plan_record import PlanRecord, SearchRecord
 from adacbm.runs.results import Results
 from adacbm.runs.seals import seal
@@ -20,6 +18,7 @@ from adacbm.tracking import names, summary_files
 from adacbm.tracking.client.draft import Draft
 from adacbm.tracking.client.stored_run import log_checkpoint, table
 from adacbm.tracking.privacy import public_plan, public_result
+from adacbm.tracking.summary_files import best_of_each_dataset
 
 
 class Summary:
@@ -28,10 +27,7 @@ class Summary:
         self._results = Results(self.plan, store)
         self._tables = {stem.name: one for stem, one in tables_of(self._results).items()}
         self.figures = {f"figures/{path.stem}": path for path in summary_files.figures(plan, store)}
-        try:
-            self._best = [choice.member for choice in choose_best(self._results)]
-        except InputError:  # Without validation data, none is best.
-            self._best = []
+        self._best = [choice.member for choice in best_of_each_dataset(self._results)]
 
     @property
     def table_keys(self) -> list[str]:
@@ -53,7 +49,7 @@ class Summary:
         media: dict[str, Any] = {key: wandb.Image(str(path)) for key, path in self.figures.items()}
         for key, one in self._tables.items():
             header, *rows = one.as_text()
-            media[key] = wandb.Table(columns=[*header], data=rows)
+            media[key] = wandb.Table(columns=[*header], data=[*rows])
         if self.plan.search and self.plan.search.candidates:
             media["candidates"] = self._candidates(self.plan.search)
         if summary_files.has_examples(self.plan, self._store):

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 from wandb_workspaces import expr
+from wandb_workspaces.reports.v2 import interface as panels
 
 from adacbm.runs.plan_record import PlanRecord
 from adacbm.tracking.client.summary_run import Summary
