@@ -76,7 +76,7 @@ class Section:
 
     @classmethod
     def declared(cls) -> Mapping[str, Setting]:
-        return _declared_by(cls)
+        return _declared_by(cls)  # type: ignore[arg-type]
 
     @classmethod
     def read(cls, values: Mapping[str, Value]) -> Self:

@@ -55,14 +55,16 @@ if [ "${SLURM_JOB_NUM_NODES:-1}" -gt 1 ]; then
   await_nodes "${#nodes[@]}"
 fi
 
+warned=false
+trap 'warned=true; kill -TERM "${driver:-}" 2>/dev/null || true' TERM
 adacbm sweep "$@" &
 driver=$!
-warned=false
-trap 'warned=true; kill -TERM "$driver" 2>/dev/null || true' TERM
 
 # A signal ends `wait` early, so wait until the driver is really gone.
-status=0
-while kill -0 "$driver" 2>/dev/null; do wait "$driver" && status=0 || status=$?; done
+while true; do
+  wait "$driver" && status=0 || status=$?
+  kill -0 "$driver" 2>/dev/null || break
+done
 
 # After `scancel` the job is no longer RUNNING, and stays cancelled.
 if $warned && [ "$status" != 0 ] && [ "$(squeue --noheader --jobs="$SLURM_JOB_ID" --format=%T)" = RUNNING ]; then

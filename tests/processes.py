@@ -11,10 +11,10 @@ import psutil
 
 
 class Launch:
-    def __init__(self, *arguments, under=(), **environment):
+    def __init__(self, *arguments, under=(), program=sys.executable, **environment):
         self._mark = uuid.uuid4().hex
         self.process = subprocess.Popen(
-            [*under, sys.executable, *map(str, arguments)],
+            [*under, program, *map(str, arguments)],
             env=os.environ | environment | {"TEST_LAUNCH": self._mark, "SPT_NOENV": "1"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -6,7 +6,6 @@ from adacbm.evaluation.names import METRIC_KEYS
 from adacbm.files import write_csv
 from adacbm.runs.plan_record import Cell, Member, PlanRecord
 from adacbm.runs.store import RunStore
-from adacbm.settings import Value
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Results:
         reasons = {member.name: self.runs[member.run_id].reason for member in self.plan.members()}
         return {name: reason for name, reason in reasons.items() if reason}
 
-    def rows(self) -> list[dict[str, Value]]:
+    def rows(self) -> list[dict[str, object]]:
         keys, rows = _keys_of(self.plan.cells), []
         for member in self.plan.members() + self._awaiting_search():
             run = self.runs.get(member.run_id, RunResult("pending", {}))
@@ -50,7 +49,7 @@ class Results:
             )
         return rows
 
-    def candidate_rows(self) -> list[dict[str, Value]]:
+    def candidate_rows(self) -> list[dict[str, object]]:
         """With no test metric: a search must not be steered by one, not even by hand."""
         candidates = self.plan.search.candidates if self.plan.search else []
         keys = _keys_of([one.cell for one in candidates])

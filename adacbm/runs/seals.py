@@ -16,7 +16,7 @@ def is_intact(path: Path, sealed: Mapping[str, Any]) -> bool:
     try:
         status = path.stat()
         untouched = status.st_mtime_ns == sealed["mtime_ns"]
-        return status.st_size == sealed["bytes"] and (untouched or _sha256(path) == sealed["sha256"])
+        return bool(status.st_size == sealed["bytes"] and (untouched or _sha256(path) == sealed["sha256"]))
     except (FileNotFoundError, NotADirectoryError):
         return False
 

@@ -77,3 +77,9 @@ def test_a_broken_link_is_named(put, opened):
     Path("pets/cat/b.jpg").symlink_to("gone.jpg")
     with pytest.raises(InputError, match=r"pets/cat/b.jpg: can't be read"):
         opened("pets")
+
+
+def test_digests_need_no_writable_cache(workspace):
+    (workspace.parent / "cache").touch()
+    (workspace / "image").touch()
+    assert file_digests(workspace, ["image"]) == [hashlib.sha256().hexdigest()]
