@@ -84,7 +84,7 @@ def pull(
                 with_encoder,
                 encoder or plan.paths.get(str(choice.member.cell.settings["encoder"])),
             )
-            show_pull.show_folder(folders[choice.dataset])
+            show_pull.show_folder(folders[choice.dataset], with_encoder)
     filled = [folders[choice.dataset] for choice in choices]
     unfinished = [dataset for dataset, folder in folders.items() if folder not in filled]
     show_pull.show_ending(choices[0], plan, filled[0], unfinished, other_models(to, filled))

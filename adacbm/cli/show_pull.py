@@ -5,7 +5,7 @@ from pathlib import Path
 
 from adacbm.cli.grids import print_grid
 from adacbm.cli.invocation import program
-from adacbm.encoders.matching import ENCODER_FOLDER
+from adacbm.encoders.beside import ENCODER_FOLDER
 from adacbm.errors import some_of
 from adacbm.files import shown
 from adacbm.models.checkpoint import FILE_NAME
@@ -30,8 +30,8 @@ def show_choice(choice: Choice, plan: PlanRecord, store: RunStore) -> None:
         say(f"{choice.dataset}: {caveat}", style="dim")
 
 
-def show_folder(folder: Path) -> None:
-    encoder = [f"{ENCODER_FOLDER}/"] if (folder / ENCODER_FOLDER).is_dir() else []
+def show_folder(folder: Path, with_encoder: bool) -> None:
+    encoder = [f"{ENCODER_FOLDER}/"] if with_encoder else []
     say(f"Wrote {shown(folder)}/  ({', '.join([FILE_NAME, CARD_NAME, *encoder])})")
     say()
 

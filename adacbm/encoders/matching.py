@@ -15,8 +15,6 @@ from adacbm.errors import Absent, InputError
 from adacbm.files import absolute
 from adacbm.terminal import warn
 
-ENCODER_FOLDER = "encoder"
-"""Beside a checkpoint."""
 PHRASES_PROBED = 3
 MAX_RELATIVE_ERROR = 0.02
 """Room for a GPU's half precision."""

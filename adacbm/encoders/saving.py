@@ -22,6 +22,8 @@ def save_encoder(source: EncoderSource, folder: Path) -> str:
             shutil.copyfile(Path(source.name, name), folder / name)
     else:
         encoder.save(folder)
+        for weights in folder.glob("*.safetensors"):  # safetensors lets only their owner read them.
+            shutil.copymode(next(folder.glob("*config.json")), weights)
     # open_clip builds a text tower such as BiomedCLIP's from the config in a second repository.
     if tower := getattr(getattr(encoder.model, "text", None), "config", None):
         tower.save_pretrained(folder / TEXT_TOWER)

@@ -13,7 +13,8 @@ import torch
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from adacbm.encoders.matching import ENCODER_FOLDER, MatchingEncoder, readable
+from adacbm.encoders.beside import encoder_beside
+from adacbm.encoders.matching import MatchingEncoder, readable
 from adacbm.errors import InputError
 from adacbm.evaluation.explanation import Explanation
 from adacbm.evaluation.inputs import Inputs, Picture, as_dataset, gather
@@ -110,8 +111,7 @@ def load_classifier(
     file = find_checkpoint(absolute(Path(path)))
     description = read_description(file)
     model = restore(file, description)
-    if encoder is None and (file.parent / ENCODER_FOLDER).is_dir():
-        encoder = file.parent / ENCODER_FOLDER
+    encoder = encoder or encoder_beside(file, description.encoder)
     given = None if encoder is None else os.fspath(encoder)
     return Classifier(model, description, encoder_of(model, description, given))
 

@@ -107,7 +107,7 @@ def _choose_among(
     most = max(len(results.values(cell, key)) for cell in scored)
     sign = -1 if metric_of(key).higher_is_better else 1
     ranked = sorted((c for c in scored if len(results.values(c, key)) == most), key=lambda c: sign * mean(c))
-    values = {m.run_id: figure for m in finished(ranked[0]) if (figure := value(m)) is not None}
+    values = {m.run_id: own for m in finished(ranked[0]) if (own := value(m)) is not None}
     best = min((m for m in finished(ranked[0]) if m.run_id in values), key=lambda m: sign * values[m.run_id])
 
     figure = f"{as_figure(key, mean(ranked[0]))} over {counted(most, 'seed')}"
@@ -133,8 +133,12 @@ def _distinct(cells: list[Cell]) -> list[Cell]:
 
 
 def _without_controls(cells: list[Cell], where: Where) -> tuple[list[Cell], list[str]]:
-    """A control is asked for by its setting or its variant, or by leaving nothing else."""
-    kept = [cell for cell in cells if "variant" in where or controls_of(cell).keys() <= where.keys()]
+    """A control is asked for by its setting, by the variant that makes it one, or by leaving nothing else."""
+
+    def is_asked_for(cell: Cell, key: str) -> bool:
+        return key in where or ("variant" in where and key not in cell.axes)
+
+    kept = [cell for cell in cells if all(is_asked_for(cell, key) for key in controls_of(cell))]
     if len(kept) in (0, len(cells)):
         return cells, []
     settings = {

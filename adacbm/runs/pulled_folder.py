@@ -5,15 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from adacbm.data import spreadsheet
-from adacbm.encoders.matching import ENCODER_FOLDER
-from adacbm.errors import Damaged, InputError
-from adacbm.files import file_name, read_record, scratch_name, shown, write, write_json
+from adacbm.encoders.beside import ENCODER_FOLDER, mark, marked_as
+from adacbm.errors import InputError
+from adacbm.files import file_name, scratch_name, shown, write
 from adacbm.models.checkpoint import FILE_NAME, read_description
 
 CARD_NAME = "model_card.md"
-FORMAT = 1
-_MARK = ".pulled.json"
-"""In an encoder's folder that we wrote, and so may replace."""
 _DATA_SUFFIXES = (".npz", *spreadsheet.SUFFIXES)
 
 
@@ -37,17 +34,14 @@ def check_folder(folder: Path, with_encoder: bool) -> None:
     if (folder / FILE_NAME).exists() and not (folder / CARD_NAME).exists():
         raise InputError(f"{shown(folder)}: holds a {FILE_NAME} that no pull wrote. {fix}")
     encoder = folder / ENCODER_FOLDER
-    if with_encoder and encoder.exists() and not (encoder / _MARK).exists():
+    if with_encoder and encoder.exists() and marked_as(encoder) is None:
         raise InputError(f"{shown(encoder)}: exists, and no pull wrote it. {fix}")
 
 
 def fill_folder(folder: Path, checkpoint: Path, card: str, with_encoder: bool, encoder: str | None) -> None:
     """`encoder` says where to copy it from, if not from the hub. It comes first, as it is likeliest to fail."""
-    description = read_description(checkpoint)
     if with_encoder:
         _add_encoder(folder / ENCODER_FOLDER, checkpoint, encoder)
-    elif _pulled_encoder(folder / ENCODER_FOLDER) not in (None, description.encoder):
-        shutil.rmtree(folder / ENCODER_FOLDER)
     write(folder / CARD_NAME, card)
     write(folder / FILE_NAME, checkpoint.read_bytes())
 
@@ -64,16 +58,9 @@ def _add_encoder(folder: Path, checkpoint: Path, given: str | None) -> None:
     description, draft = read_description(checkpoint), scratch_name(folder)
     try:
         encoder_of(restore(checkpoint, description), description, given).save(draft)
-        write_json(draft / _MARK, {"format": FORMAT, "encoder": description.encoder})
+        mark(draft, description.encoder)
         if folder.exists():
             shutil.rmtree(folder)
         draft.rename(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-
-
-def _pulled_encoder(folder: Path) -> str | None:
-    try:
-        return str(read_record(folder / _MARK, FORMAT)["encoder"])
-    except (OSError, Damaged):
-        return None

@@ -47,7 +47,7 @@ def _accepted(plan: PlanRecord, where: Where, key: str, values: Sequence[Value])
     present = [value for value in dict.fromkeys(values) if value is not None]
     given = where[key]
     accepted = []
-    for text in map(as_text, given if isinstance(given, list | tuple) else [given]):
+    for text in map(as_text, [given] if isinstance(given, str | int | float | None) else given):
         # A variant's name or a file's may hold a comma.
         for part in [text] if _called(text, present) else map(str.strip, text.split(",")):
             if part in plan.left_out:

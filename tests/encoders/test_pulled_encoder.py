@@ -59,6 +59,7 @@ def test_a_folder_with_its_encoder_needs_nothing_else(adacbm, train, family, mod
     for _ in range(2):
         done = adacbm("pull", "s", "--with-encoder")
         assert (done.status, done.err) == (0, "")
+    assert len({path.stat().st_mode for path in Path("best").rglob("*") if path.is_file()}) == 1
     assert_predicts(stored, move_to_a_bare_machine(model_folder))
 
 
@@ -86,7 +87,17 @@ def test_a_model_of_a_local_folder_takes_that_folder_and_no_other(adacbm, train,
     assert adacbm("pull", "s", "--with-encoder", "--encoder", "renamed").status == 0
     train(other)
     adacbm("pull", "s")
-    assert not Path("best/encoder").exists()
+    assert "Name that folder with --encoder" in adacbm("predict", "best", "scans").err
+
+
+@pytest.mark.parametrize("family", ["transformers"])
+def test_a_pulled_encoder_can_train_the_model_that_is_pulled_beside_it(adacbm, train, family, model_folder):
+    downloaded(model_folder)
+    train(HUB_NAMES[family])
+    adacbm("pull", "s", "--with-encoder")
+    stored = train("best/encoder")
+    assert adacbm("pull", "s").status == 0
+    assert_predicts(stored, move_to_a_bare_machine(model_folder))
 
 
 @pytest.mark.parametrize("family", ["transformers"])

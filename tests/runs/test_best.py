@@ -72,6 +72,14 @@ def test_a_control_is_taken_only_when_it_is_asked_for(sweep, key, usual, control
         chosen(sweep({usual: [None], control: [0.9]}, [key]))
 
 
+def test_naming_a_variant_asks_only_for_the_control_that_it_makes(sweep):
+    results = sweep({("a, b", "image"): [0.5], ("c", "none"): [0.9]}, ["variant", POSITION])
+    assert chosen(results, "variant=a, b", "variant=c") == ["c0s0"]
+    for cell in results.plan.cells:
+        del cell.axes[POSITION]
+    assert chosen(results, "variant=a, b", "variant=c") == ["c1s0"]
+
+
 def test_datasets_are_never_ranked_against_each_other(sweep):
     cells = {
         ("a.npz", 5e-4): [0.9],
