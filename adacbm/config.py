@@ -83,7 +83,9 @@ MODELS["adacbm"] = Part("adacbm.models.adacbm:build", (ConceptSettings, AdapterS
 
 SELECTIONS["utility"] = Part("adacbm.concepts.utility:by_utility", (UtilitySettings,))
 SELECTIONS["submodular"] = Part("adacbm.concepts.submodular:by_submodular", (SubmodularSettings,))
-SELECTIONS["label_free"] = Part("adacbm.concepts.label_free:by_filters", (FilterSettings,))
+SELECTIONS["label_free"] = Part(
+    "adacbm.concepts.label_free:by_filters", (FilterSettings,), reads_class_names=True
+)
 SELECTIONS["random"] = Part("adacbm.concepts.controls:at_random", (CountSettings,))
 SELECTIONS["all"] = Part("adacbm.concepts.controls:whole_pool")
 

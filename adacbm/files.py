@@ -101,7 +101,7 @@ def read_record(path: Path, newest_format: int) -> dict[str, Any]:
         record: dict[str, Any] = json.loads(path.read_bytes())
         is_newer = record["format"] > newest_format
     except (ValueError, KeyError, TypeError) as error:
-        raise Damaged(f"{shown(path)}: is damaged. Delete its folder and launch the sweep again.") from error
+        raise Damaged(f"{shown(path)}: is damaged. Delete it and launch the sweep again.") from error
     if is_newer:
         raise InputError(f"{shown(path)}: was written by a newer adacbm. Upgrade adacbm to read it.")
     return record

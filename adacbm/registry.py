@@ -15,6 +15,8 @@ class Part:
     """What it reads. A run that chooses this part ignores every other part's settings."""
     version: int = 1
     """Enters the id of each run that uses it. Raise it with any change of a default or of a result."""
+    reads_class_names: bool = False
+    """Whether it needs their embeddings, which are then made before any trial."""
 
     def load(self) -> Any:
         return pkgutil.resolve_name(self.target)

@@ -12,7 +12,9 @@ source = find_encoder("siglip-b16")
 phantom = PHANTOM.read(Path())
 embedder = Embedder(source, use_shipped=False)
 images = embedder.images(phantom)
-phrases = embedder.phrases([concept.phrase for concept in open_pool("bundled", phantom).concepts])
+phrases = embedder.phrases(
+    [*phantom.classes, *(concept.phrase for concept in open_pool("bundled", phantom).concepts)]
+)
 
 shard = SHIPPED / folder_name(source) / "phantom.npz"
 vectors = images | {phrase_key(phrase): vector for phrase, vector in phrases.items()}

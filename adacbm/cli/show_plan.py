@@ -43,10 +43,8 @@ def show(plan: Plan, is_done: Callable[[str], bool], store: RunStore) -> None:
 
 def show_dry_run(plan: Plan, is_done: Callable[[str], bool], store: RunStore) -> None:
     show(plan, is_done, store)
-    for name, dataset in dict.fromkeys(arguments[:2] for arguments in plan.finder.ungenerated):
-        say(
-            f"  Not counted: the cells of {dataset.name} with the pool '{name}', which a launch generates first."
-        )
+    for line in dict.fromkeys(f"{name}: {reason}" for (name, *_), reason in plan.finder.ungenerated.items()):
+        say(f"  Not counted yet, {line}")
     record, seen = Describer(plan).record(), set[str]()
     rows = [[*record.axes, "other departures from the defaults", "to train"]]
     for planned, cell in list(zip(plan.cells, record.cells, strict=True))[:MAX_CELLS_LISTED]:

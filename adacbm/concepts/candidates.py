@@ -77,26 +77,25 @@ class Candidates:
         return np.concatenate([np.partition(block, -best)[:, -best:].mean(axis=1) for block in blocks])
 
     @cached_property
-    def _statistics(self) -> tuple[NDArray[np.float64], list[NDArray[np.float64]]]:
-        utility, correlations = np.empty(len(self.concepts)), []
+    def utility(self) -> NDArray[np.float64]:
+        """Welch's t between each phrase's responses on its class's images and on all others."""
+        utility = np.empty(len(self.concepts))
         for label, phrases in enumerate(self.by_class):
             responses, is_own = self.responses(phrases), self.train.labels == label
             own, rest = responses[is_own], responses[~is_own]
             with np.errstate(divide="ignore", invalid="ignore"):
                 error = np.sqrt(own.var(axis=0, ddof=1) / len(own) + rest.var(axis=0, ddof=1) / len(rest))
                 utility[phrases] = (own.mean(axis=0) - rest.mean(axis=0)) / error
-                correlations.append(np.atleast_2d(np.corrcoef(own, rowvar=False)))
-        return utility, correlations
+        return utility
 
-    @property
-    def utility(self) -> NDArray[np.float64]:
-        """Welch's t between each phrase's responses on its class's images and on all others."""
-        return self._statistics[0]
-
-    @property
+    @cached_property
     def correlations(self) -> list[NDArray[np.float64]]:
         """For each class, Pearson's r between its phrases' responses on its own images."""
-        return self._statistics[1]
+        own = (
+            self.responses(phrases)[self.train.labels == label] for label, phrases in enumerate(self.by_class)
+        )
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return [np.atleast_2d(np.corrcoef(responses, rowvar=False)) for responses in own]
 
     def take(self, chosen: Sequence[int]) -> ConceptSet:
         rows = list(chosen)

@@ -25,6 +25,13 @@ class Materials:
     data: SplitDataset
     pool: Pool
     encoder: EncoderSource
+    with_class_names: bool = False
+
+    @property
+    def texts(self) -> list[str]:
+        """All that the encoder is to read."""
+        class_names = self.data.dataset.classes if self.with_class_names else ()
+        return [*(concept.phrase for concept in self.pool.concepts), *class_names]
 
 
 def method_settings(config: RunConfig) -> dict[str, Value]:

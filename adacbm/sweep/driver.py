@@ -1,7 +1,6 @@
 """The driver takes a plan to stored runs and tables. It alone writes."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -57,16 +56,8 @@ class Driver:
                 for member in results.plan.candidate_members():
                     if store.is_done(member.run_id):
                         mirror.send(member)
-                recorder = Recorder(
-                    store,
-                    loader,
-                    describer,
-                    mirror,
-                    Tally(lock),
-                    self.is_done,
-                    summary.save_plan_now_and_then,
-                )
-                self._train(plan, _source(plan, studies, recorder), recorder, summary.save)
+                recorder = Recorder(store, loader, describer, mirror, Tally(lock), self.is_done)
+                self._train(plan, _source(plan, studies, recorder, summary), recorder, summary)
                 results = summary.save(is_last=True)
                 if plan.sweep.wandb.log_examples:
                     from adacbm.sweep.examples import write_examples
@@ -84,25 +75,23 @@ class Driver:
 
         return Studies(plan, self._store.sweep_folder(plan.sweep.name) / "studies.log", afresh=self._force)
 
-    def _train(
-        self, plan: Plan, source: Source, recorder: Recorder, save_summary: Callable[[], object]
-    ) -> None:
+    def _train(self, plan: Plan, source: Source, recorder: Recorder, summary: Summary) -> None:
         try:
             with recorder.tally.showing():
-                self._executor.run(source, plan.sweep.resources)
+                self._executor.run(source, plan.sweep)
         except BaseException:
             with uninterrupted():
-                save_summary()
+                summary.save()
             raise
         finally:
             self._trained |= recorder.trained
 
 
-def _source(plan: Plan, studies: "Studies | None", recorder: Recorder) -> Source:
+def _source(plan: Plan, studies: "Studies | None", recorder: Recorder, summary: Summary) -> Source:
     grid = GridSource(recorder)
     grid.add(cell for cell in plan.cells if not cell.is_searching)
     if studies is None:
         return grid
     from adacbm.sweep.search.source import SearchSource
 
-    return SearchSource(studies, grid, recorder, plan.sweep.metric)
+    return SearchSource(studies, grid, recorder, summary, plan.sweep.metric)

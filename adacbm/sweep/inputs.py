@@ -58,7 +58,7 @@ class InputLoader:
 
     def _load_one(self, materials: Materials, embedder: Embedder) -> None:
         phrases = [concept.phrase for concept in materials.pool.concepts]
-        by_phrase = embedder.phrases(phrases)
+        by_phrase = embedder.phrases(materials.texts)
         if (key := (materials.data, materials.encoder)) not in self._features:
             self._features[key] = FeatureSet.of(materials.data, embedder.images(materials.data.dataset))
         features, embeddings = self._features[key], np.stack([by_phrase[phrase] for phrase in phrases])

@@ -11,6 +11,7 @@ from adacbm.data.dataset import Dataset, Embeddings
 from adacbm.data.splits import split_dataset
 from adacbm.encoders.sources import find_encoder
 from adacbm.errors import Absent, InputError
+from adacbm.registry import SELECTIONS
 from adacbm.runs.identity import Materials
 from adacbm.sweep.spec import Sweep
 
@@ -25,8 +26,8 @@ class MaterialFinder:
         self._found: dict[Hashable, Any] = {}
         self.notes: dict[str, None] = {}
         """What the user should hear, each once and in order."""
-        self.ungenerated: dict[tuple[str, Dataset, bool], None] = {}
-        """The arguments of each `open_pool` that waits for an LLM."""
+        self.ungenerated: dict[tuple[str, Dataset, bool], str] = {}
+        """By the arguments of each `open_pool` that waits for an LLM: what it would take."""
 
     def find(self, config: RunConfig) -> tuple[RunConfig, Materials]:
         """The config comes back with the encoder that a features file fixes. Raises `Absent`."""
@@ -38,6 +39,7 @@ class MaterialFinder:
             data=self._once(split_dataset, dataset, split, self._data_root),
             pool=self._pool(concepts.pool, dataset, concepts.drop_class_names),
             encoder=self._once(find_encoder, config[RunSettings].encoder),
+            with_class_names=SELECTIONS[concepts.selection].reads_class_names,
         )
         self.notes |= dict.fromkeys(
             [*(f"{dataset.name}: {note}" for note in dataset.notes), *materials.pool.notes]
@@ -66,8 +68,8 @@ class MaterialFinder:
     def _pool(self, name: str, dataset: Dataset, drop_class_names: bool) -> Pool:
         try:
             return self._once(open_pool, name, dataset, drop_class_names, places=self._places)
-        except NotGenerated:
-            self.ungenerated[name, dataset, drop_class_names] = None
+        except NotGenerated as waiting:
+            self.ungenerated[name, dataset, drop_class_names] = waiting.reason
             raise
 
     def _with_encoder_of(self, dataset: Dataset, content: Embeddings, config: RunConfig) -> RunConfig:

@@ -16,7 +16,7 @@ from adacbm.sweep.materials import MaterialFinder
 from adacbm.sweep.spec import Settings, Sweep
 from adacbm.training.events import Run
 
-_CHOOSE_MATERIALS = ("encoder", "concepts.pool", "concepts.drop_class_names")
+_CHOOSE_MATERIALS = ("encoder", "concepts.pool", "concepts.drop_class_names", "concepts.selection")
 
 
 class Plan:

@@ -75,7 +75,7 @@ def download_encoders(plan: Plan) -> None:
 
 def _download_if_needed(materials: Materials) -> None:
     embedder = Embedder(materials.encoder)
-    if not embedder.has_all(materials.data.dataset, [concept.phrase for concept in materials.pool.concepts]):
+    if not embedder.has_all(materials.data.dataset, materials.texts):
         from adacbm.encoders.loading import load_encoder
 
         load_encoder(materials.encoder)

@@ -36,7 +36,6 @@ class Recorder:
     mirror: Mirror
     tally: Tally
     was_done: Callable[[str], bool]
-    plan_changed: Callable[[], None]
     trained: set[str] = field(default_factory=set)
     failures: dict[str, str] = field(default_factory=dict)
     """Reasons, by the run's readable name."""

@@ -22,11 +22,13 @@ class Summary:
         self._describer, self._studies, self._store, self._command = describer, studies, store, command
         self._next_save = 0.0
 
-    def save_plan_now_and_then(self) -> None:
+    def save_plan_if_due(self) -> bool:
         """For `adacbm status`. A large plan is saved more rarely, so that it never takes much of the time."""
-        if (started := time.monotonic()) > self._next_save:
-            self._save_plan(is_last=False)
-            self._next_save = time.monotonic() + max(SECONDS_BETWEEN_SAVES, 20 * (time.monotonic() - started))
+        if (started := time.monotonic()) < self._next_save:
+            return False
+        self._save_plan(is_last=False)
+        self._next_save = time.monotonic() + max(SECONDS_BETWEEN_SAVES, 20 * (time.monotonic() - started))
+        return True
 
     def save(self, is_last: bool = False) -> Results:
         """Figures are slow, so only the last time has them."""

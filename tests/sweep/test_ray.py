@@ -12,7 +12,7 @@ from adacbm.files import read_csv
 from tests.processes import Launch, wait_until
 
 CHECKOUT = Path(__file__).parents[2]
-QUICK_THEN_ENDLESS = "grid: {train.epochs: [2, 1000000]}\nwandb: {mode: offline}"
+QUICK_THEN_ENDLESS = "grid: {train.epochs: [2, 1000000]}\nwandb: {mode: offline}\nllms: {lab: {model: m, api_key_env: LAB_KEY}}"
 
 
 def statuses(out="outputs"):
@@ -64,9 +64,13 @@ def test_ray_gives_the_results_of_the_local_executor_and_outlives_a_failed_run(a
 @pytest.mark.skipif(os.name == "nt", reason="needs process groups")
 @pytest.mark.parametrize(("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])
 def test_ctrl_c_or_sigterm_keeps_the_finished_runs_and_leaves_no_process(adacbm, tiny_sweep, send, number):
-    with Launch("-m", "adacbm", "sweep", tiny_sweep(QUICK_THEN_ENDLESS)) as launch:
+    with Launch(
+        "-m", "adacbm", "sweep", tiny_sweep(QUICK_THEN_ENDLESS), OPENAI_API_KEY="secret", LAB_KEY="secret"
+    ) as launch:
         wait_until(lambda: len(finished_runs()) == 2)
-        assert len(launch.processes()) > 3
+        workers = [one for one in launch.processes() if "ray::" in one.name()]
+        assert workers
+        assert not any("secret" in one.info["environ"].values() for one in workers)
         status = wait_until(lambda: "about" in (out := adacbm("status", "tiny").out) and out)
         assert "2 done, 2 pending, 0 failed" in status
         assert f"process {launch.process.pid}," in status

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from adacbm.errors import InputError, suggest
 from adacbm.sweep.source import Source
-from adacbm.sweep.spec import Resources
+from adacbm.sweep.spec import Sweep
 
 KINDS = ("ray", "local")
 
@@ -19,14 +19,14 @@ class Executor:
         if self.kind not in KINDS:
             raise InputError(f"executor: '{self.kind}' is not one of its values. {suggest(self.kind, KINDS)}")
 
-    def run(self, source: Source, resources: Resources) -> None:
+    def run(self, source: Source, sweep: Sweep) -> None:
         if (first := source.next_trial()) is None:
             return
         if self.kind == "local":
             from adacbm.sweep.executors.local import run_locally
 
-            run_locally(first, source, resources)
+            run_locally(first, source, sweep.resources)
         else:
             from adacbm.sweep.executors.ray_tune import run_on_ray
 
-            run_on_ray(first, source, resources, self.address)
+            run_on_ray(first, source, sweep, self.address)

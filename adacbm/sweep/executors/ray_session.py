@@ -8,7 +8,7 @@ import site
 import socket
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from adacbm.errors import InputError, describe
@@ -30,14 +30,15 @@ _FOR_OUR_OWN = {
     "RAY_AUTH_TOKEN": secrets.token_hex(32),  # Or Ray would write one into the home folder.
     "RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE": "1",  # With little shared memory, as in a container, use the disk.
 }
+_USUAL_KEYS = ("HF_TOKEN", "OPENAI_API_KEY", "WANDB_API_KEY")
 _QUIET = {"log_to_driver": False, "logging_level": logging.CRITICAL}
 _LONGEST_TEMPORARY_FOLDER = 24  # Ray's sockets lie some 80 characters deeper, and their paths may have 107.
 _CONNECT_SECONDS = 10
 
 
 @contextlib.contextmanager
-def environment(values: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ[name] for name in values if name in os.environ}
+def environment(values: Mapping[str, str], without: Collection[str] = ()) -> Iterator[None]:
+    before = {name: os.environ.pop(name) for name in {*values, *without} if name in os.environ}
     os.environ.update(values)
     try:
         yield
@@ -48,8 +49,11 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def ray_session(address: str | None) -> Iterator[Path]:
-    """Yields a scratch folder that lasts as long as the session. Import Ray inside the block, not before."""
+def ray_session(address: str | None, keys: Collection[str]) -> Iterator[Path]:
+    """Yields a scratch folder that lasts as long as the session. Import Ray inside the block, not before.
+
+    `keys` are variables that no worker may inherit.
+    """
     fits = os.name == "nt" or len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMPORARY_FOLDER
     with (
         environment(_ALWAYS if address else _ALWAYS | _FOR_OUR_OWN),
@@ -65,21 +69,21 @@ def ray_session(address: str | None) -> Iterator[Path]:
             return
         try:
             with keeping_handlers():
-                _join(address) if address else _start(Path(scratch))
+                _join(address) if address else _start(Path(scratch), keys)
             yield Path(scratch)
         finally:
             with uninterrupted():
                 ray.shutdown()
 
 
-def _start(scratch: Path) -> None:
+def _start(scratch: Path, keys: Collection[str]) -> None:
     import ray
 
     # Without this file in its home, Ray asks the clouds' metadata addresses where it runs. It has no switch.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
     home = {"HOME": str(scratch), "USERPROFILE": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
     # Cut short, Ray's start leaves processes that its shutdown knows nothing of.
-    with environment(home), uninterrupted():
+    with environment(home, without=[*_USUAL_KEYS, *keys]), uninterrupted():
         ray.init(
             address="local", num_cpus=usable_cpus(), include_dashboard=False, _temp_dir=str(scratch), **_QUIET
         )

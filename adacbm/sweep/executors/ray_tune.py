@@ -4,17 +4,18 @@ from adacbm.errors import counted
 from adacbm.sweep.executors.ray_session import environment, ray_session
 from adacbm.sweep.executors.shares import share_out
 from adacbm.sweep.source import Source, Trial
-from adacbm.sweep.spec import Resources
+from adacbm.sweep.spec import Sweep
 from adacbm.terminal import say
 
 
-def run_on_ray(first: Trial, source: Source, resources: Resources, address: str | None) -> None:
-    with ray_session(address) as scratch:
+def run_on_ray(first: Trial, source: Source, sweep: Sweep, address: str | None) -> None:
+    keys = [llm.key_variable for llm in sweep.llms.values() if llm.key_variable]
+    with ray_session(address, keys) as scratch:
         from adacbm.sweep.executors.ray_nodes import machines, require_same_code
         from adacbm.sweep.executors.tune_adapter import run_tuner
 
         found, trials = machines(), 1 + source.trials
-        share = share_out(resources, found, trials)
+        share = share_out(sweep.resources, found, trials)
         if address:
             require_same_code()
         cpus, gpus = sum(machine.cpus for machine in found), sum(machine.gpus for machine in found)

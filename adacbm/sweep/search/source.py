@@ -11,6 +11,7 @@ from adacbm.sweep.recorder import Recorder
 from adacbm.sweep.search.studies import Studies
 from adacbm.sweep.search.study import Study
 from adacbm.sweep.source import Trial
+from adacbm.sweep.summary import Summary
 from adacbm.training.events import Event, Failed, Finished, Progress
 
 
@@ -27,8 +28,11 @@ class Proposal:
 
 
 class SearchSource:
-    def __init__(self, studies: Studies, finals: GridSource, recorder: Recorder, metric: str) -> None:
+    def __init__(
+        self, studies: Studies, finals: GridSource, recorder: Recorder, summary: Summary, metric: str
+    ) -> None:
         self._studies, self._finals, self._recorder, self._metric = studies, finals, recorder, metric
+        self._summary, self._has_news = summary, False
         self._training: dict[str, Proposal] = {}
         self._waiting: dict[str, list[Proposal]] = defaultdict(list)
         """For the same run, which is training already."""
@@ -69,6 +73,7 @@ class SearchSource:
         if is_pruned or not isinstance(event, Progress):
             self._training.pop(event.run_id, None)
             self._woken.extend(self._waiting.pop(event.run_id, []))
+        self._has_news = self._has_news and not self._summary.save_plan_if_due()
         return is_pruned
 
     def _next_proposal(self) -> Proposal | None:
@@ -114,7 +119,7 @@ class SearchSource:
         if finals := self._studies.conclude(proposal.study):
             self._recorder.tally.expect(-_weight(proposal.study) * (len(finals[0].runs) - 1))
             self._finals.add(finals)
-        self._recorder.plan_changed()
+        self._has_news = True
 
 
 def _weight(study: Study) -> int:
