@@ -68,11 +68,15 @@ def images_at(file: Callable[[Example], Path]) -> Images:
 def read_image(path: Path) -> Image.Image:
     try:
         with Image.open(path, formats=("BMP", "JPEG", "PNG", "TIFF", "WEBP")) as stored:
-            image = ImageOps.exif_transpose(stored)
+            return as_plain_rgb(stored)
     except Image.DecompressionBombError as error:
         raise ValueError(f"over the limit of {MAX_MEGAPIXELS} megapixels") from error
     except UnidentifiedImageError as error:
         raise ValueError("not a JPEG, PNG, TIFF, BMP or WebP image") from error
+
+
+def as_plain_rgb(image: Image.Image) -> Image.Image:
+    image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):
         image = _to_eight_bits(image)
     if image.has_transparency_data:

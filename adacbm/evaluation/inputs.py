@@ -1,6 +1,5 @@
 """The images that a user hands to a model: files, folders, manifests or PIL images, in the order given."""
 
-import io
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -8,12 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
-from PIL import Image, ImageOps
+from PIL import Image
 
 from adacbm.data import spreadsheet
 from adacbm.data.dataset import Dataset, Example, Images
 from adacbm.data.digests import file_digests
-from adacbm.data.images import SUFFIXES, images_under, read_image
+from adacbm.data.images import SUFFIXES, as_plain_rgb, images_under, read_image
 from adacbm.data.phantom.dataset import PHANTOM
 from adacbm.errors import InputError
 from adacbm.evaluation.image_list import images_listed_in
@@ -66,7 +65,10 @@ def _pictures(item: object, number: int) -> Iterable[Picture]:
         return [item]
     if isinstance(item, Image.Image):
         name = str(getattr(item, "filename", "") or f"image {number}")
-        return [Picture(name, partial(_as_if_read, item), digest=digest(_as_tiff(item).getvalue()))]
+        plain = as_plain_rgb(item)
+        return [
+            Picture(name, partial(as_plain_rgb, item), digest=digest([plain.size, digest(plain.tobytes())]))
+        ]
     if not isinstance(item, str | os.PathLike):
         raise InputError(f"images: can't take a {type(item).__name__}. Give paths or PIL images.")
     name = os.fsdecode(item)
@@ -85,19 +87,6 @@ def _pictures(item: object, number: int) -> Iterable[Picture]:
 
 def _stored(name: str, file: Path) -> Picture:
     return Picture(name, partial(read_image, file), file)
-
-
-def _as_tiff(image: Image.Image) -> io.BytesIO:
-    """TIFF holds every mode of image as it is."""
-    upright, content = ImageOps.exif_transpose(image), io.BytesIO()
-    (upright.convert("RGBA") if upright.has_transparency_data else upright).save(
-        content, "TIFF", compression="raw"
-    )
-    return content
-
-
-def _as_if_read(image: Image.Image) -> Image.Image:
-    return read_image(_as_tiff(image))  # type: ignore[arg-type]
 
 
 def _phantom_sample() -> Iterator[Picture]:

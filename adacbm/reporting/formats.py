@@ -27,7 +27,7 @@ def _one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def _markdown_text(text: str) -> str:
+def markdown_text(text: str) -> str:
     return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", _one_line(text))
 
 
@@ -46,11 +46,11 @@ def _padded(rows: list[list[str]], labels: int) -> list[list[str]]:
 
 def as_markdown(table: Table) -> str:
     labels = len(table.row_keys)
-    header, *body = _padded([[_markdown_text(cell) for cell in row] for row in table.as_text()], labels)
+    header, *body = _padded([[markdown_text(cell) for cell in row] for row in table.as_text()], labels)
     rule = ["-" * (len(cell) - 1) + ("-" if at < labels else ":") for at, cell in enumerate(header)]
     lines = [f"| {' | '.join(row)} |" for row in (header, rule, *body)]
-    notes = [f"- {_markdown_text(note)}" for note in table.notes]
-    return "\n".join([f"**{_markdown_text(table.title)}**", "", *lines, "", *notes, ""])
+    notes = [f"- {markdown_text(note)}" for note in table.notes]
+    return "\n".join([f"**{markdown_text(table.title)}**", "", *lines, "", *notes, ""])
 
 
 def as_latex(table: Table) -> str:

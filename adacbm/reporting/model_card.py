@@ -9,7 +9,7 @@ from adacbm.encoders.matching import readable
 from adacbm.evaluation.names import METRICS, SPLIT_TITLES
 from adacbm.files import digest
 from adacbm.models.checkpoint import FILE_NAME, read_description
-from adacbm.reporting.formats import _markdown_text as text
+from adacbm.reporting.formats import markdown_text as text
 from adacbm.reporting.notices import ABOUT_CONCEPTS, NOT_A_DEVICE
 from adacbm.reporting.tables import BLANK
 from adacbm.runs.best import Choice, as_figure, controls_of

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -120,3 +122,15 @@ def test_taking_keeps_each_concept_with_its_embedding_class_and_utility():
     assert chosen.embeddings.argmax(axis=1).tolist() == [2, 0, 3]
     assert chosen.labels.tolist() == [0, 0, 1]
     assert chosen.utility.tolist() == candidates.utility[[2, 0, 3]].tolist()
+
+
+def test_taking_concepts_computes_no_correlations():
+    random = np.random.default_rng(0)
+    concepts = [Concept("ab"[number % 2], str(number)) for number in range(4000)]
+    train = Labelled(random.normal(size=(20, 4)), np.arange(20) % 2)
+    candidates = Candidates(concepts, random.normal(size=(4000, 4)), "ab", train)
+    tracemalloc.start()
+    candidates.take([0, 1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10e6
