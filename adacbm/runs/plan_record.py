@@ -76,7 +76,8 @@ class Member:
 
     @property
     def name(self) -> str:
-        return f"{self.cell.name} seed={self.seed}"
+        which = f"candidate {self.run_id[:6]}" if self.is_candidate else f"seed={self.seed}"
+        return f"{self.cell.name} {which}"
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ class Courier:
         self._receipts, self._trust_receipts = Receipts(plan, store), trust_receipts
         mode = plan.wandb.mode
         self.is_offline = mode == "offline" or (mode == "auto" and not _may_be_logged_in())
+        self._environment = dict(os.environ)  # While Ray starts, the home folder and the keys are hidden.
         self._worker: Worker | None = None
         self._epochs_sent: dict[str, int] = {}
         self._starting = threading.Lock()
@@ -111,7 +112,7 @@ class Courier:
             if self._worker:
                 return self._worker
             log = wandb_folder(self._store) / "mirror.log"
-            worker = self._worker = Worker("adacbm.tracking.client.session:Session", log)
+            worker = self._worker = Worker("adacbm.tracking.client.session:Session", log, self._environment)
         settings = dataclasses.asdict(self._plan.wandb)
         worker.ask("start", str(absolute(self._store.out)), self._plan.name, settings)
         while worker.ask("list_more"):

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -35,12 +36,11 @@ def transfer_seconds(size: int) -> float:
 class Worker:
     """Calls the methods of one object in `adacbm.tracking.client`, named as `module:Class`."""
 
-    def __init__(self, target: str, log: Path) -> None:
+    def __init__(self, target: str, log: Path, environment: Mapping[str, str] = os.environ) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="wandb", ignore_cleanup_errors=True)
-        inherited = {name: text for name, text in os.environ.items() if not name.startswith(_NOT_INHERITED)}
+        inherited = {name: text for name, text in environment.items() if not name.startswith(_NOT_INHERITED)}
         # Or W&B would keep files in the home folder, and a process that is ended would leave its own.
         in_scratch = ("TMPDIR", "WANDB_DIR", "WANDB_DATA_DIR", "WANDB_CACHE_DIR", "WANDB_ARTIFACT_DIR")
-        environment = inherited | dict.fromkeys(in_scratch, self._scratch.name)
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("a") as errors:
             self._process = subprocess.Popen(
@@ -49,7 +49,9 @@ class Worker:
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 text=True,
-                env=environment | {"WANDB_ERROR_REPORTING": "false"},
+                env=inherited
+                | dict.fromkeys(in_scratch, self._scratch.name)
+                | {"WANDB_ERROR_REPORTING": "false"},
                 start_new_session=True,  # Out of reach of the terminal and its Ctrl-C.
             )
         self._answers: queue.SimpleQueue[str] = queue.SimpleQueue()

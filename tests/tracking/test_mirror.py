@@ -145,3 +145,13 @@ def test_no_process_outlives_a_command_that_waits_for_a_dead_server(launch, serv
 def test_disabled_writes_nothing(launch):
     assert "W&B" not in launch("wandb.mode=disabled").out
     assert not Path("outputs/wandb").exists()
+
+
+def test_the_login_counts_as_it_was_before_ray_hid_it(launch, server, monkeypatch):
+    launch("wandb.mode=disabled")
+    plan = PlanRecord.load(STORE, "tiny")
+    plan = dataclasses.replace(plan, wandb=dataclasses.replace(plan.wandb, mode="auto"))
+    with Mirror(plan, STORE) as mirror:
+        monkeypatch.delenv("WANDB_API_KEY")
+        report = mirror.finish(plan)
+    assert [bool(receipt.url) for receipt in report.receipts] == [True, True]
