@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -14,6 +14,7 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 stdout = Console(markup=False, emoji=False, highlight=False)
 stderr = Console(markup=False, emoji=False, highlight=False, stderr=True)
+_bars_shown: list[Progress] = []
 
 
 def printable(text: str) -> str:
@@ -23,7 +24,9 @@ def printable(text: str) -> str:
 
 
 def say(text: str = "", style: str | None = None) -> None:
-    stdout.print(printable(text), style=style, soft_wrap=True)
+    # Only the console that draws a bar can print above it.
+    console = stderr if _bars_shown and stdout.is_terminal else stdout
+    console.print(printable(text), style=style, soft_wrap=True)
 
 
 def warn(text: str) -> None:
@@ -39,7 +42,7 @@ class ProgressBar:
 
     def __init__(self, display: Progress, title: str, total: float) -> None:
         self._display, self._title = display, printable(title)
-        self._task = display.add_task(self._title, total=total, detail="")
+        self._task = display.add_task(self._title, total=total, detail="starting")
         self._done, self._total = 0.0, total
         self._logged_at = time.monotonic()
 
@@ -71,8 +74,11 @@ def progress(title: str, total: float) -> Iterator[ProgressBar]:
         transient=True,
         expand=True,
         refresh_per_second=4,
-        redirect_stdout=stdout.is_terminal,
+        redirect_stdout=False,
         disable=not stderr.is_terminal,
     )
-    with display:
+    with display, ExitStack() as stack:
+        if stderr.is_terminal:
+            _bars_shown.append(display)
+            stack.callback(_bars_shown.remove, display)
         yield ProgressBar(display, title, total)

@@ -40,7 +40,8 @@ def explain(
     from adacbm.evaluation.classifier import load_classifier
 
     explanations = load_classifier(model, encoder).explain(pictures, exclude or ())
+    for file in files:  # First, as `| head` ends the command at the next line printed.
+        save_explanations(explanations, file, top)
     show_explanations(explanations[: CASES_SHOWN_WHEN_WRITING if files else None], len(explanations), top)
     for file in files:
-        save_explanations(explanations, file, top)
         say(f"Wrote {shown(file)}  ({counted(len(explanations), 'image')})")

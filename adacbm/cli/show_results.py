@@ -47,7 +47,7 @@ def show_searches(results: Results) -> None:
     plan = results.plan
     if plan.search is None:
         return
-    rows = [["cell", *plan.search.parameters, plan.metric, "candidates", "pruned", "diverged"]]
+    rows = [["cell", *plan.search.parameters, plan.metric, "tried", "pruned"]]
     for search in searches(plan):
         best, states = search.best, Counter(one.state for one in search.candidates)
         rows.append(
@@ -55,9 +55,8 @@ def show_searches(results: Results) -> None:
                 search.cell.name,
                 *(_rounded(best.cell.value_of(key)) if best else "–" for key in plan.search.parameters),
                 as_figure(plan.metric, best.value) if best and best.value is not None else "–",
-                f"{len(search.candidates)} of {plan.search.trials}",
-                str(states["pruned"]),
-                str(states["diverged"]),
+                f"{len(search.candidates)}/{plan.search.trials}",
+                str(states["pruned"]) + (f", {states['diverged']} diverged" if states["diverged"] else ""),
             ]
         )
     say()

@@ -64,6 +64,7 @@ def as_latex(table: Table) -> str:
             r"\begin{table}",
             r"  \centering",
             rf"  \caption{{{caption}}}",
+            r"  \medskip",
             rf"  \begin{{tabular}}{{{'l' * labels}{'c' * (len(table.columns) + 1)}}}",
             r"    \toprule",
             header,

@@ -54,7 +54,7 @@ def _draw_history(axes: Axes, search: CellSearch, key: str) -> None:
         )
         axes.plot(numbers, values, "o", color=BLUE, markersize=4, label="complete")
     if (pruned := points("pruned"))[0]:
-        axes.plot(*pruned, "o", color=GREY, fillstyle="none", markersize=4, label="pruned, at its last epoch")
+        axes.plot(*pruned, "o", color=GREY, fillstyle="none", markersize=4, label="pruned, where it stopped")
     if diverged := [one.number for one in search.candidates if one.state == "diverged"]:
         at_the_worst_edge = [0.03 if metric.higher_is_better else 0.97] * len(diverged)
         axes.plot(

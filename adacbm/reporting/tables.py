@@ -70,7 +70,7 @@ def make_table(results: Results, spec: TableSpec) -> Table:
     title = what[0].upper() + what[1:] + (" (%)" if metric.is_fraction else "")
     title += f" by {', '.join(spec.columns)}" if spec.columns else ""
     headers = [", ".join(column) or metric.title for column in columns]
-    return Table(title, row_keys, headers, rows, _notes(results, spec, rows))
+    return Table(title, row_keys, headers, rows, _notes(plan, rows))
 
 
 def _labels(cell: Cell, keys: list[str]) -> Labels:
@@ -109,14 +109,13 @@ def _largest_class(plan: PlanRecord, cells: list[Cell], split: str) -> str:
     return shares[0] if len(set(shares)) == 1 else " / ".join(shares)
 
 
-def _notes(results: Results, spec: TableSpec, rows: list[Row]) -> list[str]:
-    plan = results.plan
-    seeds, split = len(plan.seeds), SPLIT_TITLES[split_of(spec.value)]
+def _notes(plan: PlanRecord, rows: list[Row]) -> list[str]:
+    seeds = len(plan.seeds)
     encoders = dict.fromkeys(as_text(cell.settings["encoder"]) for cell in plan.cells)
     notes = [
         f"{'Mean ± standard deviation over' if seeds > 1 else 'From'} {counted(seeds, 'seed')}, after the last "
         f"epoch. Encoder: {', '.join(encoders)}.",
-        f"Largest class: its share (%) of the {split} images, which is the accuracy of always naming it.",
+        "Largest class: its share (%) of the split's images, which is the accuracy of always naming it.",
     ]
     if plan.search:
         searched = f"{', '.join(plan.search.parameters)} searched for each cell"
