@@ -104,6 +104,13 @@ def known_settings(sections: tuple[type[Section], ...] = _COMMON) -> dict[str, S
     return known
 
 
+def deciding_settings() -> set[str]:
+    """Those on which it depends which others a run reads."""
+    known = known_settings()
+    choose_parts = {key for key, declared in known.items() if isinstance(declared.choices, Registry)}
+    return choose_parts.union(*(declared.ignored_when for declared in known.values()))
+
+
 def _in_use(
     values: Mapping[str, Value], sections: tuple[type[Section], ...]
 ) -> Iterator[tuple[str, Setting]]:

@@ -95,13 +95,19 @@ def write_json(path: Path, content: object) -> None:
     write(path, json.dumps(content, indent=1, allow_nan=False) + "\n")
 
 
+def damaged(path: Path) -> Damaged:
+    return Damaged(
+        f"{shown(path)}: is damaged. Delete it and launch the sweep again: finished runs are kept."
+    )
+
+
 def read_record(path: Path, newest_format: int) -> dict[str, Any]:
     """One of our own JSON files, each of which states the version of its format."""
     try:
         record: dict[str, Any] = json.loads(path.read_bytes())
         is_newer = record["format"] > newest_format
     except (ValueError, KeyError, TypeError) as error:
-        raise Damaged(f"{shown(path)}: is damaged. Delete it and launch the sweep again.") from error
+        raise damaged(path) from error
     if is_newer:
         raise InputError(f"{shown(path)}: was written by a newer adacbm. Upgrade adacbm to read it.")
     return record

@@ -19,6 +19,12 @@ export HF_HUB_OFFLINE=1
 export WANDB_MODE="${WANDB_MODE:-offline}"  # `adacbm sync` sends the runs later, from the login node.
 unset RAY_ADDRESS
 
+# A requeued job resumes, so it must not start over with --force.
+arguments=()
+for word in "$@"; do
+  if [ "$word" != --force ] || [ "${SLURM_RESTART_COUNT:-0}" = 0 ]; then arguments+=("$word"); fi
+done
+
 steps=()
 trap '[ ${#steps[@]} = 0 ] || kill "${steps[@]}" 2>/dev/null || true' EXIT
 
@@ -47,6 +53,8 @@ if [ "${SLURM_JOB_NUM_NODES:-1}" -gt 1 ]; then
   head=$(getent ahostsv4 "${nodes[0]}" | awk 'NR == 1 { print $1 }')  # This script runs on the first node.
   port=$((20000 + SLURM_JOB_ID % 10000))
   RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
+  export RAY_TMPDIR="/tmp/ray$SLURM_JOB_ID"  # A long TMPDIR would be too long for Ray's sockets.
+  export RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE=1  # With little shared memory, use the disk.
   export RAY_AUTH_MODE=token RAY_AUTH_TOKEN RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9
   start_ray "${nodes[0]}" --head --node-ip-address="$head" --port="$port" --include-dashboard=false
   export RAY_ADDRESS="$head:$port"
@@ -57,7 +65,7 @@ fi
 
 warned=false
 trap 'warned=true; kill -TERM "${driver:-}" 2>/dev/null || true' TERM
-adacbm sweep "$@" &
+adacbm sweep "${arguments[@]}" &
 driver=$!
 
 # A signal ends `wait` early, so wait until the driver is really gone.

@@ -36,11 +36,18 @@ def job(workspace, sweep, state="RUNNING"):
 @pytest.mark.parametrize(("state", "requeued"), [("RUNNING", True), ("COMPLETING", False)])
 def test_the_time_limit_stops_the_sweep_and_requeues_but_scancel_does_not(workspace, state, requeued):
     with job(workspace, "long.yaml", state) as launch:
-        wait_until(Path("started").exists)
+        wait_until(lambda: Path("started").exists() and Path("started").read_text())
         launch.process.terminate()
         assert launch.finish() == 130
     assert Path("started").read_text() == "1 sweep long.yaml seeds=2\n"
     assert [path.read_text() for path in workspace.glob("asked")] == ["requeue 7\n"] * requeued
+
+
+def test_a_requeued_job_does_not_force_again(workspace, monkeypatch):
+    monkeypatch.setenv("SLURM_RESTART_COUNT", "1")
+    with job(workspace, "--force"):
+        wait_until(lambda: Path("started").exists() and Path("started").read_text())
+    assert Path("started").read_text() == "1 sweep seeds=2\n"
 
 
 def test_the_job_ends_with_the_sweeps_status(workspace):

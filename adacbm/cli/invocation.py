@@ -19,7 +19,8 @@ def program(name: str) -> str:
 
 
 def typed_command() -> str:
-    script = Path(sys.argv[0])
-    if script.suffix == ".py" and script.name != "__main__.py":
-        return f"{program('python')} {shlex.join(sys.argv)}"
-    return f"{program('adacbm')} {shlex.join(sys.argv[1:])}"
+    """Without `--force`, which would undo what it is to resume."""
+    script, *arguments = (word for word in sys.argv if word != "--force")
+    if Path(script).suffix == ".py" and Path(script).name != "__main__.py":
+        return f"{program('python')} {shlex.join([script, *arguments])}"
+    return f"{program('adacbm')} {shlex.join(arguments)}"

@@ -1,5 +1,6 @@
 """`adacbm sweep`, `train` and `prepare`."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -83,7 +84,17 @@ def _read_sweeps(files_and_settings: Sequence[str], name: str | None = None) -> 
         return "=" not in word or word.endswith((".yaml", ".yml"))
 
     settings = [word for word in files_and_settings if not is_file(word)]
-    sweeps = [read_sweep(Path(word), settings, name) for word in files_and_settings if is_file(word)]
+    files = [word for word in files_and_settings if is_file(word)]
+    for word in files[1:]:
+        if not (word.endswith((".yaml", ".yml")) or os.path.exists(word)):  # noqa: PTH110 (never raises)
+            raise InputError(
+                f"command line: '{word}' is no file and no key=value. Write key=a,b with no spaces."
+            )
+    if name and len(files) > 1:
+        raise InputError(
+            "--name: names one sweep, and there are several files. Drop it, or launch each by itself."
+        )
+    sweeps = [read_sweep(Path(word), settings, name) for word in files]
     if not sweeps:
         raise InputError(
             "command line: names no sweep file. Name one, such as sweeps/ablation_position.yaml."

@@ -26,7 +26,7 @@ def report(
     for plan in [PlanRecord.load(store, name) for name in sweeps]:
         results = Results(plan, store)
         write_sweep_files(results)
-        say(f"{plan.name}: {results.count('done'):,} of {len(results.runs):,} runs done", style="bold")
+        say(f"{plan.name}: {results.count('done'):,} of {len(results.rows()):,} runs done", style="bold")
         show_results(results)
         show_failures(results.failures())
         say()

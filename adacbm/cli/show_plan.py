@@ -33,7 +33,7 @@ def show(plan: Plan, is_done: Callable[[str], bool], store: RunStore) -> None:
         how = f"sampler {search.settings.sampler}, pruner {search.settings.pruner}"
         say(f"  Searching {', '.join(search.parameters)} by {record.metric} ({how})")
     show_left_out(plan.left_out)
-    for note in plan.notes:
+    for note in [*plan.notes, *record.idle_axes()]:
         warn(note)
     if damaged := [run_id for run_id in run_ids if store.is_damaged(run_id)]:
         warn(

@@ -9,7 +9,7 @@ from adacbm.cli.grids import print_grid
 from adacbm.errors import InputError, counted, some_of
 from adacbm.evaluation.names import METRICS, SPLIT_TITLES
 from adacbm.reporting.table_files import tables_of
-from adacbm.runs.best import as_figure, choose_best
+from adacbm.runs.best import as_figure, choose_best, controls_of
 from adacbm.runs.plan_record import Cell
 from adacbm.runs.results import Results
 from adacbm.runs.search_record import epochs_saved, searches
@@ -36,11 +36,13 @@ def show_results(results: Results) -> None:
 
 def show_best(results: Results, among_at_least: int) -> None:
     cells = Counter(str(cell.settings["dataset"]) for cell in results.plan.cells)
+    has_controls = any(map(controls_of, results.plan.cells))
     with contextlib.suppress(InputError):  # Nothing has finished, or there is no validation to choose by.
         for choice in choose_best(results):
             if choice.cell_mean is not None and cells[choice.dataset] >= among_at_least:
                 figure = as_figure(choice.metric, choice.cell_mean)
-                say(f"Best mean {choice.metric}: {choice.member.cell.name} ({figure})")
+                aside = ", controls aside" if has_controls and not controls_of(choice.member.cell) else ""
+                say(f"Best mean {choice.metric}{aside}: {choice.member.cell.name} ({figure})")
 
 
 def show_searches(results: Results) -> None:
@@ -75,7 +77,7 @@ def show_failures(failures: Mapping[str, str]) -> None:
     for name, reason in failures.items():
         by_reason[reason].append(name)
     if by_reason:
-        complain(f"\n{counted(len(failures), 'run')} failed, and a relaunch tries again:")
+        complain(f"\n{counted(len(failures), 'run')} failed:")
     for reason, names in list(by_reason.items())[:MAX_REASONS_SHOWN]:
         complain(f"  {some_of(names, 3)}: {reason}")
     if len(by_reason) > MAX_REASONS_SHOWN:

@@ -46,7 +46,7 @@ def _show_one(store: "RunStore", name: str) -> None:
     results = Results(PlanRecord.load(store, name), store)
     plan = results.plan
     say(
-        f"{plan.name}: {', '.join(f'{results.count(status):,} {status}' for status in _STATUSES)}",
+        f"{plan.name}: {', '.join(f'{count:,} {status}' for status, count in _counts(results).items())}",
         style="bold",
     )
     if holder := SweepLock(store, plan.name).holder():
@@ -73,11 +73,16 @@ def _show_all(store: "RunStore") -> None:
             continue
         holder = SweepLock(store, name).holder()
         state = f"running, {_time_left(holder)}" if holder else _state(results)
-        rows.append([name, state, *(f"{results.count(status):,}" for status in _STATUSES)])
+        rows.append([name, state, *(f"{count:,}" for count in _counts(results).values())])
     if rows:
         print_grid([["sweep", "state", *_STATUSES], *rows], labels=2)
     else:
         say(f"{shown(store.out)} has no sweeps. Launch one, or name another folder with --out.")
+
+
+def _counts(results: "Results") -> dict[str, int]:
+    """A search's failed candidates count as failures too."""
+    return {status: results.count(status) for status in _STATUSES} | {"failed": len(results.failures())}
 
 
 def _state(results: "Results") -> str:

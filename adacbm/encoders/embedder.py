@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from adacbm.data.dataset import Dataset, Embeddings
 from adacbm.encoders.cache import EmbeddingCache, Vector
 from adacbm.encoders.sources import EncoderSource
-from adacbm.errors import InputError, counted, some_of
+from adacbm.errors import Absent, InputError, counted, some_of
 from adacbm.files import digest
 from adacbm.terminal import progress, say, warn
 
@@ -25,6 +25,7 @@ class Embedder:
         self._source = source
         self._cache = EmbeddingCache(source, use_shipped)
         self._loaded: BatchEncoder | None = None
+        self._absent: Absent | None = None
 
     @property
     def revision(self) -> str:
@@ -59,7 +60,7 @@ class Embedder:
             ]
             raise InputError(
                 f"{dataset.name}: {counted(len(lines), 'image')} can't be read. Repair or remove each; the "
-                f"embeddings of the rest are kept.{some_of(lines, MAX_FILES_NAMED)}"
+                f"embeddings of the rest are kept.{''.join(lines[:MAX_FILES_NAMED])}"
             )
         return vectors
 
@@ -99,5 +100,11 @@ class Embedder:
     def _encoder(self) -> "BatchEncoder":
         from adacbm.encoders.batches import BatchEncoder
 
-        self._loaded = self._loaded or BatchEncoder(self._source)
+        if self._absent:
+            raise self._absent
+        try:
+            self._loaded = self._loaded or BatchEncoder(self._source)
+        except Absent as absent:
+            self._absent = absent
+            raise
         return self._loaded

@@ -51,7 +51,7 @@ def make_table(results: Results, spec: TableSpec) -> Table:
     unnamed = [
         key for key, values in plan.axes.items() if len(values) > 1 and key not in spec.rows + spec.columns
     ]
-    row_keys = spec.rows + unnamed or ["dataset"]
+    row_keys = spec.rows + unnamed or ["model" if "dataset" in spec.columns else "dataset"]
     grid: dict[Labels, dict[Labels, Cell]] = {}
     for cell in plan.cells:
         grid.setdefault(_labels(cell, row_keys), {}).setdefault(_labels(cell, spec.columns), cell)
@@ -124,6 +124,7 @@ def _notes(plan: PlanRecord, rows: list[Row]) -> list[str]:
         )
     if any(0 < entry.runs < seeds for row in rows for entry in row.entries):
         notes.append(f"(n of {seeds}): only that many seeds have a result.")
+    notes += plan.idle_axes()
     for data in plan.data.values():
         if data.synthetic:
             notes.append(f"{data.name} is synthetic: its figures say nothing about real images.")

@@ -1,13 +1,14 @@
 """`plan.json`: a sweep as it was last launched. Tables and W&B are made from this and the run store."""
 
 import dataclasses
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 import dacite
 
 from adacbm.errors import InputError, suggest
-from adacbm.files import read_record, shown, write_json
+from adacbm.files import damaged, read_record, shown, write_json
 from adacbm.runs.store import RunStore
 from adacbm.settings import Section, Value, as_text, setting
 
@@ -86,7 +87,7 @@ class Candidate:
 
     number: int
     state: str
-    """`complete`, `pruned` or `diverged`. Only a complete one is in the run store."""
+    """`complete`, `pruned`, `diverged` or `failed`. Only a complete one is in the run store."""
     value: float | None
     epochs: int
     """That were trained for it: none, if it was answered from the record."""
@@ -102,6 +103,8 @@ class SearchRecord:
     candidates: list[Candidate]
     importance: dict[str, dict[str, float]] = dataclasses.field(default_factory=dict)
     """By study, each parameter's share."""
+    failures: dict[str, str] = dataclasses.field(default_factory=dict)
+    """Why candidates failed in the last launch, by their readable name."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +137,21 @@ class PlanRecord:
         by_run = {one.cell.run_ids[0]: one.cell for one in complete}
         return [Member(run_id, cell, self.seeds[0], is_candidate=True) for run_id, cell in by_run.items()]
 
+    def idle_axes(self) -> list[str]:
+        """A sentence for each axis whose values all give the same runs, which would pass for robustness."""
+        sentences = []
+        for key in self.axes:
+            outcomes = defaultdict(set)
+            for cell in self.cells:
+                others = tuple(value for other, value in cell.axes.items() if other != key)
+                outcomes[others].add(cell.study or cell.run_ids[0])
+            if len(outcomes) < len(self.cells) and all(len(runs) == 1 for runs in outcomes.values()):
+                why = ", as the data comes with its split (split.source=grouped carves one)" * key.startswith(
+                    "split."
+                )
+                sentences.append(f"{key} changes nothing here{why}: its values share the same runs.")
+        return sentences
+
     def save(self, store: RunStore) -> None:
         write_json(
             store.sweep_folder(self.name) / "plan.json", {"format": FORMAT, **dataclasses.asdict(self)}
@@ -141,7 +159,7 @@ class PlanRecord:
 
     @classmethod
     def load(cls, store: RunStore, name: str) -> "PlanRecord":
-        """`name` is a sweep's, or the path of its folder or its file."""
+        """`name` is a sweep's, or the path of its folder, or of a file that it is named after."""
         stored = store.sweep_names()
         spellings = (
             (Path(name).name, Path(name).stem) if name.endswith((".yaml", ".yml")) else (Path(name).name,)
@@ -153,4 +171,7 @@ class PlanRecord:
             )
             raise InputError(f"{shown(store.out)}: has no sweep called '{name}'. {fix}")
         content = read_record(store.sweep_folder(found) / "plan.json", FORMAT)
-        return dacite.from_dict(cls, content | {"name": found}, dacite.Config(check_types=False))
+        try:
+            return dacite.from_dict(cls, content | {"name": found}, dacite.Config(check_types=False))
+        except (dacite.DaciteError, TypeError) as error:
+            raise damaged(store.sweep_folder(found) / "plan.json") from error

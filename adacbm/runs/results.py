@@ -24,8 +24,8 @@ class Results:
         self.runs = {member.run_id: _read(store, member.run_id) for member in plan.members()}
 
     def count(self, status: str) -> int:
-        unnamed = len(self._awaiting_search()) if status == "pending" else 0
-        return sum(run.status == status for run in self.runs.values()) + unnamed
+        statuses = [run.status for run in self.runs.values()] + ["pending"] * len(self._awaiting_search())
+        return statuses.count(status)
 
     def values(self, cell: Cell, metric: str) -> list[float]:
         """Over the seeds that have one."""
@@ -35,7 +35,8 @@ class Results:
     def failures(self) -> dict[str, str]:
         """Reasons, by the run's readable name."""
         reasons = {member.name: self.runs[member.run_id].reason for member in self.plan.members()}
-        return {name: reason for name, reason in reasons.items() if reason}
+        of_candidates = self.plan.search.failures if self.plan.search else {}
+        return of_candidates | {name: reason for name, reason in reasons.items() if reason}
 
     def rows(self) -> list[dict[str, object]]:
         keys, rows = _keys_of(self.plan.cells), []

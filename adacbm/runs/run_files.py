@@ -19,7 +19,7 @@ from adacbm.evaluation.by_class import class_figures, confusion_matrix
 from adacbm.files import write, write_csv, write_json
 from adacbm.models.checkpoint import ModelDescription, checkpoint_bytes
 from adacbm.runs.identity import Materials, method_settings, signature
-from adacbm.runs.seals import seal
+from adacbm.runs.seals import seal, with_own_digest
 from adacbm.runs.store import FORMAT, RunStore
 from adacbm.training.events import Finished, Run
 
@@ -68,7 +68,7 @@ def save_run(
         write_csv(folder / "predictions.csv", list(_prediction_rows(materials.data, finished)))
         write(folder / "model.safetensors", checkpoint_bytes(finished.weights, description))
         result["files"] = {path.name: seal(path) for path in sorted(folder.iterdir())}
-        write_json(folder / "result.json", {"format": FORMAT, "run_id": run.id, **result})
+        write_json(folder / "result.json", with_own_digest({"format": FORMAT, "run_id": run.id, **result}))
 
 
 def _by_class(data: SplitDataset, finished: Finished) -> dict[str, object]:

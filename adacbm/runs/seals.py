@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from adacbm.files import digest
+
 
 def seal(path: Path) -> dict[str, Any]:
     status = path.stat()
@@ -19,6 +21,16 @@ def is_intact(path: Path, sealed: Mapping[str, Any]) -> bool:
         return bool(status.st_size == sealed["bytes"] and (untouched or _sha256(path) == sealed["sha256"]))
     except (FileNotFoundError, NotADirectoryError):
         return False
+
+
+def with_own_digest(result: dict[str, Any]) -> dict[str, Any]:
+    return result | {"digest": digest(result)}
+
+
+def matches_own_digest(result: Mapping[str, Any]) -> bool:
+    """The public part of a result, as it comes from W&B, has none."""
+    rest = {key: value for key, value in result.items() if key != "digest"}
+    return "digest" not in result or bool(result["digest"] == digest(rest))
 
 
 def _sha256(path: Path) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from adacbm.errors import Damaged
 from adacbm.files import read_csv, read_record, scratch_name, write_json
-from adacbm.runs.seals import is_intact
+from adacbm.runs.seals import is_intact, matches_own_digest
 
 FORMAT = 1
 
@@ -39,7 +39,9 @@ class RunStore:
             result = read_record(folder / "result.json", FORMAT)
         except (FileNotFoundError, NotADirectoryError, Damaged):
             return None
-        is_whole = all(is_intact(folder / name, sealed) for name, sealed in result.get("files", {}).items())
+        is_whole = matches_own_digest(result) and all(
+            is_intact(folder / name, sealed) for name, sealed in result.get("files", {}).items()
+        )
         return result if is_whole else None
 
     def table(self, run_id: str, name: str) -> list[dict[str, str]]:

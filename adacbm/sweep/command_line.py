@@ -1,6 +1,7 @@
 """`key=value` and `key=a,b` on the command line, which outrank everything in a sweep file."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -64,6 +65,10 @@ def _as_node(arguments: Sequence[str]) -> Node:
     for key, text in map(_split, arguments):
         content: Content = None if text == "null" else text
         is_path = key in NAME_OR_PATH and os.path.exists(absolute(text))  # noqa: PTH110 (never raises)
+        if re.fullmatch(r"\d+,0\d+", text):
+            raise InputError(
+                f"{_PLACE}: {key}: a comma makes an axis. For one number, write {text.replace(',', '.')}."
+            )
         if not is_path and ("," in text or text.startswith("[")):
             parts = text.removeprefix("[").removesuffix("]").split(",")
             content = [Node(part.strip(), key, _PLACE, Path()) for part in parts if part.strip()]

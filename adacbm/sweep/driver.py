@@ -46,9 +46,13 @@ class Driver:
     def launch(self, plan: Plan) -> Outcome:
         """However it ends, the sweep's folder shows the runs that finished."""
         started, store = time.monotonic(), self._store
+        if not all(self.is_done(run.id) for cell in plan.cells for run in cell.runs):
+            self._executor.check(plan.sweep.resources)
         with SweepLock(store, plan.sweep.name) as lock:
-            studies = self._open_studies(plan)
+            # A finished study needs no inputs. But `force` deletes studies, so then the inputs come first.
+            studies = None if self._force else self._open_studies(plan)
             loader = load_inputs(plan, self.is_done)
+            studies = studies or self._open_studies(plan)
             describer = Describer(plan)
             summary = Summary(describer, studies, store, self._command)
             results = summary.save()

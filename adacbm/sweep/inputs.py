@@ -25,18 +25,16 @@ class InputLoader:
         self._concepts: dict[tuple[Materials, tuple[int, ...]], ConceptSet] = {}
         self._revisions: dict[EncoderSource, str] = {}
 
-    def load(self, needed: Iterable[Materials]) -> list[Absent]:
-        """Encodes what the cache lacks, one encoder at a time. Returns the encoders that could not be had."""
-        distinct = list(dict.fromkeys(needed))
-        absent = []
+    def load(self, needed: Iterable[Materials]) -> dict[Materials, Absent]:
+        """Encodes what the cache lacks, one encoder at a time. Returns those whose encoder could not be had."""
+        distinct, absent = list(dict.fromkeys(needed)), {}
         for source in dict.fromkeys(materials.encoder for materials in distinct):
             embedder = Embedder(source)
-            try:
-                for materials in distinct:
-                    if materials.encoder == source:
-                        self._load_one(materials, embedder)
-            except Absent as error:
-                absent.append(error)
+            for materials in (one for one in distinct if one.encoder == source):
+                try:
+                    self._load_one(materials, embedder)
+                except Absent as error:
+                    absent[materials] = error
             self._revisions[source] = embedder.revision
             embedder.unload()
         return absent

@@ -34,9 +34,13 @@ class Node:
 
     def text(self) -> str:
         if isinstance(self.content, list):
-            raise self.error("takes one value, not a list. To try several, put the setting under `grid`.")
+            advice = (
+                "To try several, put the setting under `grid`" if self.key.startswith("base.") else "Keep one"
+            )
+            raise self.error(f"takes one value, not a list. {advice if self.content else 'Give it one'}.")
         if isinstance(self.content, dict):
-            raise self.error("takes one value, not `key: value` pairs. Check the indentation.")
+            fix = "Write a list, as in [5, 10]" if "values" in self.content else "Check the indentation"
+            raise self.error(f"takes plain values, not `key: value` pairs. {fix}.")
         if not self.content:
             raise self.error("has no value. Give it one, or remove it.")
         return self.content

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from adacbm.concepts.pools import NotGenerated
-from adacbm.config import RunConfig
+from adacbm.config import RunConfig, deciding_settings
 from adacbm.errors import Absent, InputError
 from adacbm.files import digest
 from adacbm.runs.identity import run_id, signature
@@ -16,7 +16,7 @@ from adacbm.sweep.materials import MaterialFinder
 from adacbm.sweep.spec import Settings, Sweep
 from adacbm.training.events import Run
 
-_CHOOSE_MATERIALS = ("encoder", "concepts.pool", "concepts.drop_class_names", "concepts.selection")
+_CHOOSE_MATERIALS = ("encoder", "concepts.pool", "concepts.drop_class_names")
 
 
 class Plan:
@@ -25,6 +25,8 @@ class Plan:
         self.sweep, self.finder = sweep, finder
         self.cells: list[PlannedCell] = []
         self.left_out: dict[str, str] = {}
+        self._deciding = sorted({*_CHOOSE_MATERIALS, *deciding_settings()})
+        self._unread = set(sweep.search.parameters)
         for place, given in sweep.cells():
             try:
                 self.cells.append(
@@ -37,6 +39,7 @@ class Plan:
         if not finder.ungenerated:
             self.require_cells()
         self.notes = list(dict.fromkeys([*finder.notes, *advice(self.cells, sweep.metric)]))
+        self.notes += [f"{key} is searched, but every cell ignores it." for key in sorted(self._unread)]
 
     @classmethod
     def of(cls, sweep: Sweep, data_root: Path, out: Path) -> "Plan":
@@ -72,11 +75,12 @@ class Plan:
 
     def _searched(self, place: Settings, given: Settings) -> PlannedCell:
         search, seeds = self.sweep.search, self.sweep.seeds
-        options = {key: search.choices(key) for key in _CHOOSE_MATERIALS if key in search.parameters}
+        options = {key: search.choices(key) for key in self._deciding if key in search.parameters}
         combinations = [
             dict(zip(options, values, strict=True)) for values in itertools.product(*options.values())
         ]
         cells = [self._cell(place, given | combination, seeds) for combination in combinations]
+        self._unread.difference_update(*(one.config.values for one in cells))
         own = RunConfig.resolve(given).values.items()
         cell = next(
             (one for one, chosen in zip(cells, combinations, strict=True) if chosen.items() <= own), cells[0]

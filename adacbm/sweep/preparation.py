@@ -1,6 +1,6 @@
 """All that may need a network or an encoder, done before any trial: downloads, generated pools, embeddings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from adacbm.config import ConceptSettings, RunConfig, RunSettings, SplitSettings
@@ -8,6 +8,7 @@ from adacbm.data.catalog import BUILT_IN, open_dataset
 from adacbm.encoders.embedder import Embedder
 from adacbm.errors import Absent
 from adacbm.runs.identity import Materials
+from adacbm.sweep.cells import PlannedCell
 from adacbm.sweep.inputs import InputLoader
 from adacbm.sweep.plan import Plan
 from adacbm.sweep.spec import Sweep
@@ -57,35 +58,29 @@ def load_inputs(plan: Plan, is_done: Callable[[str], bool]) -> InputLoader:
     undone = [
         cell for cell in plan.cells if cell.is_searching or not all(is_done(run.id) for run in cell.runs)
     ]
-    _leave_out_encoders(plan, loader.load(one for cell in undone for one in cell.all_materials))
+    _leave_out(plan, undone, loader.load(one for cell in undone for one in cell.all_materials))
     return loader
 
 
 def download_encoders(plan: Plan) -> None:
     """The weights of each encoder that has something to encode."""
-    absent: dict[str, Absent] = {}
-    for materials in dict.fromkeys(one for cell in plan.cells for one in cell.all_materials):
+    from adacbm.encoders.loading import load_encoder
+
+    distinct = dict.fromkeys(one for cell in plan.cells for one in cell.all_materials)
+    uncached = [one for one in distinct if not Embedder(one.encoder).has_all(one.data.dataset, one.texts)]
+    absent: dict[Materials, Absent] = {}
+    for source in dict.fromkeys(one.encoder for one in uncached):
         try:
-            if materials.encoder.name not in absent:
-                _download_if_needed(materials)
+            load_encoder(source)
         except Absent as error:
-            absent[error.name] = error
-    _leave_out_encoders(plan, list(absent.values()))
+            absent |= {one: error for one in uncached if one.encoder == source}
+    _leave_out(plan, plan.cells, absent)
 
 
-def _download_if_needed(materials: Materials) -> None:
-    embedder = Embedder(materials.encoder)
-    if not embedder.has_all(materials.data.dataset, materials.texts):
-        from adacbm.encoders.loading import load_encoder
-
-        load_encoder(materials.encoder)
-
-
-def _leave_out_encoders(plan: Plan, absent: list[Absent]) -> None:
-    """Only when it is loaded does it show whether an encoder can be had."""
-    for error in absent:
+def _leave_out(plan: Plan, cells: list[PlannedCell], absent: Mapping[Materials, Absent]) -> None:
+    """Those of the cells that need an absent encoder, which shows only when it is loaded."""
+    for error in absent.values():
         plan.leave_out(error)
-        plan.cells = [
-            cell for cell in plan.cells if all(one.encoder.name != error.name for one in cell.all_materials)
-        ]
+    lacking = {id(cell) for cell in cells if not absent.keys().isdisjoint(cell.all_materials)}
+    plan.cells = [cell for cell in plan.cells if id(cell) not in lacking]
     plan.require_cells()

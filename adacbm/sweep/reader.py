@@ -1,7 +1,7 @@
 """A sweep file, the files that it extends and the command line, read into one `Sweep`."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from adacbm.errors import InputError
@@ -53,6 +53,9 @@ def _with_ancestors(path: Path, descendants: list[Path]) -> list[Document]:
     if not root.entries(KEYS):
         raise root.error("is empty. Give it a `base` or a `grid`.")
     document = {key: dataclasses.replace(root, content=None, key=key) for key in KEYS} | root.entries()
+    for key in root.entries().keys() & {"seeds", "metric", "extends"}:
+        if document[key].content is None:
+            raise document[key].error("has no value. Give it one, or remove it.")
     extends = document["extends"]
     if extends.content is None:
         return [document]
@@ -100,15 +103,7 @@ def _assemble(
 def _apply_cells(sweep: Sweep, document: Document, values: ValueReader) -> None:
     base = values.settings(document["base"])
     sweep.base |= base
-    # A file's own `base` outranks the axes, search and overrides of the files that it extends.
-    sweep.axes = {key: axis for key, axis in sweep.axes.items() if key not in base}
-    sweep.search.parameters = {
-        key: space for key, space in sweep.search.parameters.items() if key not in base
-    }
-    sweep.overrides = [
-        Override(override.when, {key: value for key, value in override.set.items() if key not in base})
-        for override in sweep.overrides
-    ]
+    _outrank_inherited(sweep, base.keys())
     sweep.axes |= {
         key: values.axis(key, entry) for key, entry in dotted(document["grid"], values.known).items()
     }
@@ -124,8 +119,18 @@ def _apply_cells(sweep: Sweep, document: Document, values: ValueReader) -> None:
         sweep.overrides.append(Override(values.condition(parts["when"]), values.settings(parts["set"])))
 
 
+def _outrank_inherited(sweep: Sweep, keys: Collection[str]) -> None:
+    """A file's own `base` outranks all that the files that it extends say of those keys."""
+    overridden = (override.set for override in sweep.overrides)
+    for inherited in (sweep.axes, sweep.search.parameters, *sweep.variants.values(), *overridden):
+        for key in keys:
+            inherited.pop(key, None)
+
+
 def _apply_options(sweep: Sweep, document: Document, values: ValueReader) -> None:
     for item in document["optional"].items():
+        if ", " in item.text() and not item.path().exists():
+            raise item.error(f"is one name with a comma in it. For several, write [{item.text()}].")
         sweep.optional |= {item.text(), str(item.path())}
     if document["seeds"].content is not None:
         sweep.seeds = read_seeds(document["seeds"])

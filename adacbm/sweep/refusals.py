@@ -28,6 +28,11 @@ def refuse_what_cannot_run(sweep: Sweep, values: ValueReader, place: str) -> Non
             f"{place}: metric: a search is judged on validation, not by {sweep.metric}. Use a val/ metric."
         )
 
+    for condition in [*sweep.exclude, *(override.when for override in sweep.overrides)]:
+        for key in sorted(condition.keys() & sweep.search.parameters.keys()):
+            problem = "is searched, so `overrides` and `exclude` can't test it. Put it under `grid` instead."
+            raise InputError(f"{place}: {key}: {problem}")
+
     sizes = {key: len(axis) for key, axis in sweep.axes.items()}
     if sweep.search:
         sizes["candidates and seeds"] = sweep.search.settings.trials + len(sweep.seeds) - 1

@@ -39,6 +39,8 @@ def dotted(node: Node, known: Collection[str], prefix: str = "") -> dict[str, No
 
 
 def _suggest_key(key: str, known: Collection[str]) -> str:
+    if key in ("seed", "seeds"):
+        return "For several runs of each cell, set `seeds` at the top of the file, or seeds=3 on the command line."
     same_ending = [other for other in known if other.rpartition(".")[2] == key.rpartition(".")[2]]
     return f"Did you mean '{same_ending[0]}'?" if len(same_ending) == 1 else suggest(key, known)
 

@@ -141,13 +141,20 @@ def test_an_optional_encoder_that_cannot_be_had_is_left_out(adacbm, tiny_sweep, 
     assert [(row["encoder"], row["status"]) for row in results()] == [("siglip-b16", "done")]
 
 
-@pytest.mark.parametrize("damage", ["cut", "changed", "deleted", "garbled result"])
+@pytest.mark.parametrize("damage", ["cut", "changed", "deleted", "garbled result", "edited result"])
 def test_a_damaged_run_is_noticed_and_redone(adacbm, tiny_sweep, damage):
     adacbm("sweep", tiny_sweep(""), *LOCAL)
     model = folder(results()[0]) / "model.safetensors"
     whole = model.read_bytes()
     if damage == "deleted":
         model.unlink()
+    elif damage == "edited result":
+        result = model.with_name("result.json")
+        result.write_text(
+            result.read_text()
+            .replace('"test/accuracy": 0', '"test/accuracy": 9')
+            .replace("metrics", "metricz")
+        )
     elif damage == "garbled result":
         model.with_name("result.json").write_bytes(bytes(100))
     else:
@@ -192,6 +199,25 @@ def test_two_launches_may_share_a_store(tiny_sweep):
         assert (one.finish(), other.finish()) == (0, 0)
     assert results("one") == results("other")
     assert {path.name for path in Path("outputs/runs").iterdir()} == {row["run_id"] for row in results("one")}
+
+
+def test_an_absent_encoder_leaves_finished_cells_in(adacbm, tiny_sweep, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    adacbm("sweep", tiny_sweep(""), *LOCAL)
+    Path("uncached.csv").write_text(Path("pool.csv").read_text().replace("trait", "sign"))
+    more = (
+        f"optional: ['{tiny.ENCODER}']\ngrid: {{concepts.pool: [uncached.csv, pool.csv], concepts.k: [3, 4]}}"
+    )
+    assert adacbm("sweep", tiny_sweep(more), *LOCAL).status == 0
+    assert [(row["concepts.pool"], row["status"]) for row in results()] == [("pool.csv", "done")] * 4
+
+
+def test_an_axis_that_changes_nothing_does_not_pass_for_robustness(adacbm, tiny_sweep):
+    launch = adacbm("sweep", tiny_sweep("grid: {split.seed: [0, 1], concepts.k: [1, 2]}"), *LOCAL)
+    assert "split.seed changes nothing here" in launch.err
+    table = Path("outputs/sweeps/tiny/table1_test_accuracy.md").read_text()
+    assert "split.seed changes nothing here" in table
+    assert "concepts.k changes nothing" not in table
 
 
 def test_one_id_and_its_result_are_pinned(adacbm):

@@ -69,7 +69,7 @@ def test_each_source_of_a_setting_outranks_the_one_before(read):
 
 def test_a_files_base_outranks_the_axes_and_overrides_that_it_inherits(read):
     read(
-        "grid: {concepts.k: [1, 2]}\noverrides: [{when: {dataset: phantom}, set: {train.epochs: 9}}]",
+        "grid: {concepts.k: [1, 2]}\noverrides: [{when: {dataset: phantom}, set: {train.epochs: 9}}]\nvariants: {long: {train.epochs: 500}}",
         name="a.yaml",
     )
     sweep = read("extends: a.yaml\nbase: {concepts.k: 7, train.epochs: 3}")
@@ -166,6 +166,10 @@ HUGE = f"grid: {{concepts.k: {[*range(1, 201)]}, train.epochs: {[*range(1, 201)]
         ("exclude: [{dataset: bcd}]", "exclude.dataset: 'bcd' is no name or path that this sweep knows. Did you mean 'bccd'?"),
         ("exclude: [{}]", "would match every cell"),
         ("grid: {concepts.k: [1]}\nvariants: {a: {concepts.k: 2}}", "variants.a.concepts.k: is also set by grid.concepts.k"),
+        ("seeds:\nname: x", "line 1: seeds: has no value"),
+        ("grid: {seed: [0, 1]}", "set `seeds` at the top of the file"),
+        ("grid: {concepts.k: {values: [5, 10]}}", "Write a list"),
+        ("optional: bccd, eyepacs", "write [bccd, eyepacs]"),
         ("# nothing", "is empty"),
         ("- a", "must be `key: value` pairs"),
         ("base: &a {train: *a}", "an alias holds itself"),
@@ -186,6 +190,7 @@ def test_a_mistake_is_refused_with_its_place(read, text, expected):
         (["train.epoch=3"], "train.epoch: is not a setting. Did you mean 'train.epochs'?"),
         (["train.lr=1", "train.lr=2"], "train.lr: is given twice."),
         (["train.lr="], "train.lr: has no value"),
+        (["train.weight_decay=0,001"], "For one number, write 0.001"),
         (["=3"], "'=3' is not key=value"),
         (["metric=test/loss"], "metric: is on the test split"),
     ],

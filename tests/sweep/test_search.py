@@ -146,6 +146,53 @@ def test_an_interrupted_search_ends_as_one_that_never_was(search, monkeypatch, e
     assert len(studies()[0].trials) == 8
 
 
+def test_a_lowered_budget_chooses_among_its_own_candidates(search):
+    search(how="trials: 7, sampler: random", more="metric: val/loss\nbase: {train.lr: 1e-4}")
+    first_two = trials()[:2]
+    search(how="trials: 2, sampler: random", more="metric: val/loss\nbase: {train.lr: 1e-4}")
+    assert trials() == first_two
+    assert (
+        read_csv(FOLDER / "results.csv")[0]["run_id"]
+        == min(first_two, key=lambda row: float(row["val/loss"]))["run_id"]
+    )
+
+
+def test_a_setting_that_only_candidates_read_gives_each_cell_its_own_study(search):
+    more = "base: {adapter.position: none}\ngrid: {adapter.layers: [1, 2]}"
+    search(parameters="adapter.position: {values: [image, text]}", how="trials: 1", more=more)
+    assert [row["adapter.layers"] for row in trials()] == ["1", "2"]
+
+
+def test_a_cell_that_ignores_a_searched_key_still_tries_its_own_settings_first(search):
+    launch = search(
+        parameters=f"{LR}, adapter.layers: {{values: [1, 2]}}",
+        how="trials: 1",
+        more="base: {adapter.position: none}",
+    )
+    assert trials()[0]["train.lr"] == "0.02"
+    assert "adapter.layers is searched, but every cell ignores it" in launch.err
+
+
+def test_a_candidate_that_fails_is_shown_and_tried_once_more(search, adacbm):
+    def launch():
+        return search(parameters="train.lr: {values: [0.02, 1e39]}", how="trials: 4, sampler: random")
+
+    assert launch().status == 1
+    status = adacbm("status", "tiny")
+    assert "0 done, 2 pending, 1 failed" in status.out
+    assert "overflow" in status.err
+    assert launch().status == 1
+    assert "failed" in {row["state"] for row in trials()}
+    assert {row["status"] for row in read_csv(FOLDER / "results.csv")} == {"done"}
+    assert launch().status == 0
+
+
+def test_a_forced_launch_that_cannot_run_deletes_no_study(search):
+    search(how="trials: 2")
+    assert search("--force", "resources.cpu=9999", how="trials: 2").status == 2
+    assert len(studies()[0].trials) == 2
+
+
 def test_pools_and_selections_can_be_searched(search):
     tiny.write_pool(
         "other.csv",
@@ -202,6 +249,8 @@ def test_log_uniform_takes_logarithms_as_in_wandb(tiny_sweep):
         ("train.weight_decay: {distribution: log_uniform_values, min: 0, max: 1}", "", "min: must be above 0"),
         ("concepts.k: {min: 0, max: 5}", "", "min: must be at least 1"),
         ("adapter.position: {min: 0, max: 5}", "", "is not a number"),
+        ("train.weight_decay: {distribution: q_uniform, min: 0, max: 0.1}", "", "fewer than two multiples of 1"),
+        (LR, "exclude: [{train.lr: 1}]", "train.lr: is searched, so `overrides` and `exclude` can't test it"),
         ("", "", "search: has no parameters"),
         (LR, "grid: {train.lr: [1, 2]}", "search.parameters.train.lr: is also set by grid.train.lr"),
         (LR, "metric: train/loss", "a search is judged on validation"),

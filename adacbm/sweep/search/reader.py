@@ -75,8 +75,10 @@ def _range(name: str, node: Node, entries: dict[str, Node], declared: Setting) -
     if "q" in entries:
         q = float(str(entries["q"].parse(Setting(1, declared.kind, above=0))))
     parameter = Range(low, high, "log" in name, whole, q)
-    if q and parameter.multiples()[0] > parameter.multiples()[1]:
-        raise node.error(f"has no multiple of {q:g} between its min and its max. Widen it, or lower `q`.")
+    if q and parameter.multiples()[0] >= parameter.multiples()[1]:
+        raise node.error(
+            f"has fewer than two multiples of {q:g} between its min and its max. Widen it, or lower `q`."
+        )
     return parameter
 
 

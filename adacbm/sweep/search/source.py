@@ -60,16 +60,14 @@ class SearchSource:
     def tell(self, event: Event) -> bool:
         proposal = self._training.get(event.run_id)
         is_pruned = False
-        if proposal and isinstance(event, Failed) and event.cause == "diverged":
-            self._recorder.abandon(event.run_id, "diverged")
-            self._settle(proposal, "diverged")
+        if proposal and isinstance(event, Failed):
+            self._fail(proposal, event)
         else:
             self._recorder.record(event)
             if proposal and isinstance(event, Finished):
                 self._settle(proposal, "complete", event.metrics[self._metric])
             elif proposal and isinstance(event, Progress):
                 is_pruned = self._judge(proposal, event)
-        # After any other failure the candidate stays running in its study, and the next launch takes it up.
         if is_pruned or not isinstance(event, Progress):
             self._training.pop(event.run_id, None)
             self._woken.extend(self._waiting.pop(event.run_id, []))
@@ -113,6 +111,18 @@ class SearchSource:
         self._recorder.abandon(event.run_id, "pruned")
         self._settle(proposal, "pruned", value)
         return True
+
+    def _fail(self, proposal: Proposal, event: Failed) -> None:
+        if event.cause == "diverged":
+            self._recorder.abandon(event.run_id, "diverged")
+            self._settle(proposal, "diverged")
+            return
+        # The fault may be the machine's, so the first time the candidate stays running, for the next launch.
+        has_failed_before = self._recorder.store.failure(event.run_id) is not None
+        self._recorder.record(event)
+        self._studies.failures, self._has_news = dict(self._recorder.failures), True
+        if has_failed_before:
+            self._settle(proposal, "failed")
 
     def _settle(self, proposal: Proposal, state: str, value: float | None = None) -> None:
         proposal.study.settle(proposal.number, proposal.run_id, state, value)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from adacbm.files import damaged
 from adacbm.runs.plan_record import Candidate, SearchRecord
 from adacbm.sweep.cells import PlannedCell
 from adacbm.sweep.describe import Describer
@@ -17,11 +18,15 @@ class Studies:
         self._plan = plan
         storage, describer = open_journal(journal), Describer(plan)
         by_key = {cell.study: cell for cell in reversed(plan.cells)}
-        self._all = [
-            Study(storage, cell, describer.cell(cell).name, plan.sweep.search, plan.sweep.metric, afresh)
-            for cell in plan.cells
-            if by_key[cell.study] is cell
-        ]
+        try:
+            self._all = [
+                Study(storage, cell, describer.cell(cell).name, plan.sweep.search, plan.sweep.metric, afresh)
+                for cell in plan.cells
+                if by_key[cell.study] is cell
+            ]
+        except (KeyError, TypeError, ValueError) as error:
+            raise damaged(journal) from error
+        self.failures: dict[str, str] = {}
         self._candidates: dict[tuple[Study, int], Candidate] = {}
         for study in self._all:
             self.conclude(study)
@@ -62,4 +67,5 @@ class Studies:
                 for number in sorted(one.number for one in study.verdicts)
             ],
             importance={str(study.cell.study): study.importance() for study in studies if with_importance},
+            failures=self.failures,
         )

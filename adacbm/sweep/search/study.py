@@ -48,8 +48,12 @@ class Study:
             pruner=self._pruner(),
             load_if_exists=True,
         )
-        own = {key: space.drawn_for(cell.config.values.get(key)) for key, space in search.parameters.items()}
-        if not self._trials() and None not in own.values():
+        own = {
+            key: space.drawn_for(cell.config.values[key])
+            for key, space in search.parameters.items()
+            if key in cell.config.values
+        }
+        if own and not self._trials() and None not in own.values():
             self._study.enqueue_trial(own)
 
         # What a killed launch was running is taken up again under its own number, so the budget stays exact.
@@ -57,14 +61,17 @@ class Study:
         self._adopted = [
             optuna.Trial(self._study, storage.get_trial_id_from_study_id_trial_number(study_id, trial.number))
             for trial in self._trials(TrialState.RUNNING)
+            if trial.number < search.settings.trials
         ]
         self._running: dict[int, optuna.Trial] = {}
         self._reported = {trial.number: trial.last_step or 0 for trial in self._trials(TrialState.RUNNING)}
-        self.verdicts = [self._verdict(trial) for trial in self._trials(*_SETTLED)]
+        # With a lowered budget, the result is what that budget would have given.
+        within_budget = [trial for trial in self._trials(*_SETTLED) if trial.number < search.settings.trials]
+        self.verdicts = [self._verdict(trial) for trial in within_budget]
 
     @property
     def unasked(self) -> int:
-        return max(len(self._adopted), self._search.settings.trials - len(self.verdicts) - len(self._running))
+        return self._search.settings.trials - len(self.verdicts) - len(self._running)
 
     @property
     def running(self) -> int:
@@ -98,7 +105,7 @@ class Study:
         self._running[number].report(value, epoch)
         return self._running[number].should_prune()
 
-    def settle(self, number: int, run_id: str, state: str, value: float | None = None) -> Verdict:
+    def settle(self, number: int, run_id: str, state: str, value: float | None = None) -> None:
         """A candidate with no value scores worst. Optuna's samplers would ignore a failure, and return to it."""
         trial = self._running.pop(number)
         trial.set_user_attr("outcome", {"run_id": run_id, "state": state, "value": value})
@@ -107,7 +114,6 @@ class Study:
         else:
             frozen = self._study.tell(trial, -self._sign * math.inf if value is None else value)
         self.verdicts.append(self._verdict(frozen))
-        return self.verdicts[-1]
 
     def best(self) -> Settings:
         """Of equals, the first: the cell's own settings, if they were tried."""
