@@ -175,7 +175,11 @@ def test_a_cell_that_ignores_a_searched_key_still_tries_its_own_settings_first(s
 
 def test_a_candidate_that_fails_is_shown_and_tried_once_more(search, adacbm):
     def launch():
-        return search(parameters="train.lr: {values: [0.02, 1e39]}", how="trials: 4, sampler: random")
+        return search(
+            parameters="train.lr: {values: [0.02, 1e39]}",
+            how="trials: 8, sampler: random",
+            more="base: {train.lr: 1e39}",
+        )
 
     assert launch().status == 1
     status = adacbm("status", "tiny")

@@ -35,7 +35,8 @@ class SearchSource:
         self._summary, self._has_news = summary, False
         self._training: dict[str, Proposal] = {}
         self._waiting: dict[str, list[Proposal]] = defaultdict(list)
-        """For the same run, which is training already."""
+        """For the same run, which is training already, or is postponed."""
+        self._postponed: set[str] = set()
         self._woken: deque[Proposal] = deque()
         for study in studies.unfinished():
             recorder.tally.expect(_weight(study) * (study.unasked + len(study.cell.runs) - 1))
@@ -48,7 +49,7 @@ class SearchSource:
         while not (trial := self._finals.next_trial()):
             if not (proposal := self._next_proposal()):
                 return None
-            if self._recorder.is_training(proposal.run_id):
+            if self._recorder.is_training(proposal.run_id) or proposal.run_id in self._postponed:
                 self._waiting[proposal.run_id].append(proposal)
             elif not self._answer_from_record(proposal):
                 self._training[proposal.run_id] = proposal
@@ -123,6 +124,8 @@ class SearchSource:
         self._studies.failures, self._has_news = dict(self._recorder.failures), True
         if has_failed_before:
             self._settle(proposal, "failed")
+        else:
+            self._postponed.add(event.run_id)
 
     def _settle(self, proposal: Proposal, state: str, value: float | None = None) -> None:
         proposal.study.settle(proposal.number, proposal.run_id, state, value)
