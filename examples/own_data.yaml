@@ -21,7 +21,7 @@ datasets:
     # split: set            # train, val, test. With no such column, a split is made
 
     # images: scans/        # where the images are. Default: the manifest's folder
-    # classes: {mel: melanoma, nv: nevus, unsure: null}    # rename, merge, or drop with null
+    # classes: {mel: melanoma, nv: nevus}    # rename, merge, or drop with null
     # where: {site: A}      # only these rows
     # attributes: [ulcerated]    # columns of true and false
     # skip_bad: true        # pass over rows with no label or no image

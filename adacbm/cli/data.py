@@ -1,5 +1,6 @@
 """`adacbm data list | fetch | check | embed`."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +10,7 @@ from adacbm.cli import options
 from adacbm.config import RunSettings, SplitSettings
 from adacbm.errors import Absent, InputError, counted, suggest
 from adacbm.files import absolute, shown
+from adacbm.settings import Value, as_text
 from adacbm.terminal import say, warn
 
 if TYPE_CHECKING:
@@ -77,15 +79,26 @@ def check(
 ) -> None:
     """Count images by class and split, and look for leaks and identical files."""
     from adacbm.cli.grids import print_grid
-    from adacbm.data.findings import count_table, findings
+    from adacbm.data.findings import columns_in_use, count_table, findings
     from adacbm.data.frozen_split import write_frozen_split
     from adacbm.data.splits import split_dataset
 
     target = to and _output(to, ".csv")
-    split = _split_settings(settings or [])
-    data = split_dataset(_open(dataset, data_root, sweep), split, data_root.expanduser())
+    images, values = _open(
+        dataset, data_root, sweep, SplitSettings.declared(), _split_settings(settings or [])
+    )
+    split = SplitSettings.read(values)
+    data = split_dataset(images, split, data_root.expanduser())
     sizes = f"{counted(len(data.dataset.examples), 'image')}, {len(data.dataset.classes):,} classes"
-    say(f"{data.dataset.name}: {sizes}, split.source={split.source}\n", style="bold")
+    how = [
+        f"{key}={as_text(values[key])}"
+        for key, declared in SplitSettings.declared().items()
+        if key == "split.source" or values[key] != declared.default
+    ]
+    say(f"{images.name}: {sizes}, {' '.join(how)}", style="bold")
+    if images.columns:
+        say(f"Columns in use. {columns_in_use(images, split.source)}")
+    say()
     print_grid(count_table(data), labels=1)
     say()
     for line in findings(data):
@@ -100,8 +113,13 @@ def embed(
     dataset: DatasetName,
     to: Annotated[Path, typer.Option(metavar="FILE.npz", help="The features file to write.")],
     encoder: Annotated[
-        str, typer.Option(metavar="NAME", help="A short name, open_clip:ARCH/TAG, hf:REPO or a folder.")
-    ] = RunSettings.encoder,
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="A short name, open_clip:ARCH/TAG, hf:REPO or a folder. "
+            f"Default: the sweep's, else {RunSettings.encoder}.",
+        ),
+    ] = None,
     data_root: options.DataRoot = options.DEFAULT_DATA_ROOT,
     sweep: options.NamesFrom = None,
 ) -> None:
@@ -112,30 +130,39 @@ def embed(
     from adacbm.encoders.sources import find_encoder, is_encoder_name
 
     target = _output(to, ".npz")
-    source = find_encoder(encoder if is_encoder_name(encoder) else str(absolute(encoder)))
-    images = _open(dataset, data_root, sweep)
+    typed: dict[str, Value] = {}
+    if encoder is not None:
+        typed["encoder"] = encoder if is_encoder_name(encoder) else str(absolute(encoder))
+    images, values = _open(dataset, data_root, sweep, ["encoder"], typed)
+    source = find_encoder(str(values["encoder"]))
     if isinstance(images.content, Embeddings):
         raise InputError(f"{images.name}: is encoded already, by {images.content.encoder}. Name its images.")
     write_features_file(target, images, Embeddings(source.name, Embedder(source).images(images)))
     say(f"Wrote {shown(target)}: {counted(len(images.examples), 'image')}, encoded with {source.name}.")
 
 
-def _open(name: str, data_root: Path, sweep: Path | None) -> "Dataset":
+def _open(
+    name: str, data_root: Path, file: Path | None, keys: Collection[str], typed: dict[str, Value]
+) -> tuple["Dataset", dict[str, Value]]:
+    """The dataset, and the value of each key: as typed, or else as the sweep has it for that dataset."""
     from adacbm.data.catalog import BUILT_IN, open_dataset
+    from adacbm.sweep.own_datasets import settings_for
     from adacbm.sweep.reader import read_sweep
+    from adacbm.sweep.spec import Sweep
 
-    own = read_sweep(sweep).datasets if sweep else {}
+    sweep = read_sweep(file) if file else Sweep(name)
+    full_name = name if name in sweep.datasets or name in BUILT_IN else str(absolute(name))
     try:
-        known = name in own or name in BUILT_IN
-        dataset = open_dataset(name if known else str(absolute(name)), data_root.expanduser(), own)
+        dataset = open_dataset(full_name, data_root.expanduser(), sweep.datasets)
     except Absent as absent:
         raise Absent(name, absent.reason) from absent
-    for note in dataset.notes:
+    values, disagreements = settings_for(sweep, full_name, keys, typed)
+    for note in [*dataset.notes, *disagreements]:
         warn(f"{dataset.name}: {note}")
-    return dataset
+    return dataset, values
 
 
-def _split_settings(arguments: list[str]) -> SplitSettings:
+def _split_settings(arguments: list[str]) -> dict[str, Value]:
     declared, values = SplitSettings.declared(), {}
     for key, _, text in (argument.partition("=") for argument in arguments):
         if key not in declared:
@@ -144,7 +171,7 @@ def _split_settings(arguments: list[str]) -> SplitSettings:
             values[key] = declared[key].parse(text)
         except ValueError as error:
             raise InputError(f"{key}: {error}") from error
-    return SplitSettings.read(values)
+    return values
 
 
 def _output(path: Path, suffix: str) -> Path:

@@ -1,12 +1,13 @@
 """From what the user calls a dataset to the dataset."""
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 
 from adacbm.data import spreadsheet
 from adacbm.data.bccd import BCCD
-from adacbm.data.dataset import Dataset
+from adacbm.data.dataset import BuiltIn, Dataset
 from adacbm.data.eyepacs import EYEPACS
 from adacbm.data.features_file import read_features_file
 from adacbm.data.folders import read_folder
@@ -16,9 +17,9 @@ from adacbm.data.own import OwnDataset
 from adacbm.data.phantom.dataset import PHANTOM
 from adacbm.data.spellings import relabelled, respelled
 from adacbm.errors import Absent, InputError, suggest
-from adacbm.files import shown
+from adacbm.files import absolute, shown
 
-__all__ = ["BUILT_IN", "OwnDataset", "is_manifest", "open_dataset"]
+__all__ = ["BUILT_IN", "OwnDataset", "is_manifest", "open_dataset", "root_too_deep"]
 
 BUILT_IN = {builtin.name: builtin for builtin in (PHANTOM, BCCD, HAM10000, EYEPACS)} | {"dr": EYEPACS}
 
@@ -50,10 +51,25 @@ def is_manifest(path: str) -> bool:
     return path.lower().endswith(spreadsheet.SUFFIXES)
 
 
+def root_too_deep(builtin: BuiltIn, data_root: Path) -> str | None:
+    """Why a dataset seems absent, if the data root is the dataset's own folder or one in it."""
+    for parent in absolute(data_root).parents[:2] if data_root.is_dir() else ():
+        with contextlib.suppress(InputError, OSError):
+            if builtin.count and builtin.count(parent):
+                return (
+                    f"no copy under {shown(data_root)}, but one under {shown(parent)}. The data root is the "
+                    f"folder that holds the datasets' folders: use --data-root {shown(parent)}."
+                )
+    return None
+
+
 def _read(own: OwnDataset, data_root: Path) -> Dataset:
     path = Path(own.path)
     if own.path in BUILT_IN:
-        return relabelled(BUILT_IN[own.path].read(data_root), own.classes)
+        try:
+            return relabelled(BUILT_IN[own.path].read(data_root), own.classes)
+        except Absent as absent:
+            raise Absent(own.path, root_too_deep(BUILT_IN[own.path], data_root) or absent.reason) from absent
     if path.is_dir():
         return relabelled(read_folder(path), own.classes)
     if path.suffix.lower() == ".npz":

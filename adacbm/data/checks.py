@@ -7,6 +7,7 @@ from adacbm.data.dataset import Dataset, Example
 from adacbm.data.splits import SplitDataset, cases_of
 from adacbm.errors import counted
 
+FEW_CASES = 30
 SPLIT_WORDS = {"train": "training", "val": "validation", "test": "test"}
 SPLIT_PAIRS = (("test", "train"), ("val", "train"), ("test", "val"))
 """A split, and one that decides the model that is scored on it."""
@@ -45,8 +46,16 @@ def leak(data: SplitDataset) -> str | None:
 def caveats(data: SplitDataset) -> list[str]:
     """What a reader of its tables must know, with no id or path."""
     partial = data.dataset.partial_copy
-    sentences = [leak(data), unchecked(data.dataset), partial and f"This is a {partial}."]
+    sentences = [leak(data), unchecked(data.dataset), partial and f"This is a {partial}.", few_cases(data)]
     return [sentence for sentence in sentences if sentence]
+
+
+def few_cases(data: SplitDataset) -> str | None:
+    test = data.parts["test"]
+    if not any(example.group for example in test) or (count := count_cases(test)) >= FEW_CASES:
+        return None
+    bound = "only" if all(example.group for example in test) else "at most"
+    return f"The test split holds {bound} {counted(count, 'independent case')}, so its scores are uncertain."
 
 
 def unchecked(dataset: Dataset) -> str | None:

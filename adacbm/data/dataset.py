@@ -92,6 +92,8 @@ class Dataset:
     """The images that this copy of a built-in dataset lacks."""
     path: Path | None = None
     """The folder, manifest or features file that it was read from."""
+    columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """Of a manifest: the columns in use, by role."""
 
     @cached_property
     def classes(self) -> tuple[str, ...]:

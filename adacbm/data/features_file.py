@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adacbm.data.dataset import BuiltIn, Dataset, Embeddings, Example, split_called
+from adacbm.data.manifest_columns import NO_GROUP
 from adacbm.errors import InputError, some_of
 from adacbm.files import NPZ_ERRORS, digest, shown, write
 
@@ -93,7 +94,7 @@ def _dataset(path: Path, arrays: dict[str, NDArray[Any]], builtins: Mapping[str,
 
     digests = [digest(row.tobytes()) for row in features]
     examples = [
-        Example(id_ or str(row), digests[row], class_names[label], group or None, split_called(split))
+        Example(id_ or str(row), digests[row], class_names[label], _group(group), split_called(split))
         for row, (id_, label, group, split) in enumerate(
             zip(texts("ids"), labels, texts("groups"), splits, strict=True)
         )
@@ -118,3 +119,7 @@ def _class_name(label: str, builtin: BuiltIn | None) -> str:
             f"the label '{label}' is no class of {builtin.name} ({classes}). Correct it, or drop 'dataset'."
         )
     return name
+
+
+def _group(text: str) -> str | None:
+    return None if text.casefold() in NO_GROUP else text

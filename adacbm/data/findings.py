@@ -1,11 +1,23 @@
 """What `adacbm data check` reports. Unlike a table's caveats, this names files and groups."""
 
 from adacbm.data import checks
-from adacbm.data.dataset import Dataset, Embeddings, Example
+from adacbm.data.column_doubts import quoted
+from adacbm.data.dataset import Dataset, Embeddings, Example, Images
+from adacbm.data.images import header_fault
 from adacbm.data.splits import SplitDataset
 from adacbm.errors import counted, some_of
+from adacbm.terminal import progress
 
-MAX_SETS_NAMED = 10
+MAX_NAMED = 10
+
+
+def columns_in_use(dataset: Dataset, split_source: str) -> str:
+    named = {role: quoted(names) or "none" for role, names in dataset.columns.items()}
+    if not dataset.columns["split"]:
+        named["split"] = "none, so carved"
+    elif split_source == "grouped":
+        named["split"] += " is ignored, so carved"
+    return "; ".join(f"{role}: {named[role]}" for role in ("image", "label", "group", "split"))
 
 
 def count_table(data: SplitDataset) -> list[list[str]]:
@@ -29,7 +41,23 @@ def count_table(data: SplitDataset) -> list[list[str]]:
 
 
 def findings(data: SplitDataset) -> list[str]:
-    return [*_test_cases(data), *_leaks(data), *_identical(data.dataset)]
+    return [*_test_cases(data), *_leaks(data), *_identical(data.dataset), *_unreadable(data.dataset)]
+
+
+def _unreadable(dataset: Dataset) -> list[str]:
+    if not (isinstance(dataset.content, Images) and dataset.content.file):
+        return []
+    faults = []
+    with progress("Opening the images", len(dataset.examples)) as bar:
+        for example in dataset.examples:
+            if fault := header_fault(dataset.content.file(example)):
+                faults.append(f"  {example.id}: {fault}")
+            bar.advance(1)
+    if not faults:
+        return ["Every file opens as an image."]
+    more = [f"  and {len(faults) - MAX_NAMED:,} more"] if len(faults) > MAX_NAMED else []
+    summary = f"{counted(len(faults), 'file')} can't be read, which stops a launch. Replace or remove each:"
+    return [summary, *faults[:MAX_NAMED], *more]
 
 
 def _test_cases(data: SplitDataset) -> list[str]:
@@ -52,7 +80,8 @@ def _leaks(data: SplitDataset) -> list[str]:
             f"  split.source=grouped makes a split that keeps {noun}s and identical images together."
         )
     if unchecked:
-        return [*lines, f"{unchecked} A manifest's `group` column gives them."]
+        has_some = data.dataset.columns.get("group") or any(one.group for one in data.dataset.examples)
+        return [*lines, unchecked if has_some else f"{unchecked} A manifest's `group` column gives them."]
     return lines or [f"No leak: no {noun} and no image is on both sides of a split."]
 
 
@@ -65,7 +94,7 @@ def _identical(dataset: Dataset) -> list[str]:
     agreeing = [copies for copies in sets if len({example.label for example in copies}) == 1]
     named = [
         f"  {some_of([f'{example.id} ({example.label})' for example in copies], 4)}"
-        for copies in [*conflicting, *agreeing][:MAX_SETS_NAMED]
+        for copies in [*conflicting, *agreeing][:MAX_NAMED]
     ]
     more = [f"  and {counted(len(sets) - len(named), 'more set')}"] if len(sets) > len(named) else []
     summary = f"{sum(map(len, sets)):,} in {counted(len(sets), 'set')}, {len(conflicting):,} with conflicting labels"

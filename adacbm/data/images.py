@@ -1,8 +1,10 @@
 """Image files as they come, read into plain RGB."""
 
 import os
+import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,12 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from adacbm.data.dataset import Example, Images
 
-SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+SUFFIXES = (".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+FORMAT_NAMES = "JPEG, PNG, TIFF, BMP or WebP"
+_UNREAD_SUFFIX = re.compile(
+    r"\.(dcm|dicom|ima|nii(\.gz)?|nrrd|mh[ad]|svs|ndpi|mrxs|czi|nd2|lif|hei[cf]|avif|gif|jp2|j2k|jxl|p[bgnp]m"
+    r"|tga|psd|dng|cr[23]|nef|arw|raw)$"
+)
 MAX_MEGAPIXELS = 200
 
 # Pillow warns above this many pixels, and refuses twice as many before it decodes any.
@@ -46,6 +53,12 @@ def is_image(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
+def unread_suffix(name: str) -> str | None:
+    """The extension of what is likely an image, in a format that we don't read."""
+    match = _UNREAD_SUFFIX.search(name.lower())
+    return match[0] if match else None
+
+
 def image_stem(path: str) -> str:
     """A file's name without its folders and its extension. An id such as `1.2.840` keeps its dots."""
     name = path.replace("\\", "/").rpartition("/")[2]
@@ -66,13 +79,28 @@ def images_at(file: Callable[[Example], Path]) -> Images:
 
 
 def read_image(path: Path) -> Image.Image:
+    with _opened(path) as stored:
+        return as_plain_rgb(stored)
+
+
+def header_fault(path: Path) -> str | None:
+    """Decodes nothing, so it is quick, and misses a file that is cut short."""
+    try:
+        with _opened(path):
+            return None
+    except (OSError, ValueError) as error:
+        return str(error)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path, formats=("BMP", "JPEG", "PNG", "TIFF", "WEBP")) as stored:
-            return as_plain_rgb(stored)
+            yield stored
     except Image.DecompressionBombError as error:
         raise ValueError(f"over the limit of {MAX_MEGAPIXELS} megapixels") from error
     except UnidentifiedImageError as error:
-        raise ValueError("not a JPEG, PNG, TIFF, BMP or WebP image") from error
+        raise ValueError(f"not a {FORMAT_NAMES} image") from error
 
 
 def as_plain_rgb(image: Image.Image) -> Image.Image:
@@ -86,8 +114,9 @@ def as_plain_rgb(image: Image.Image) -> Image.Image:
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:
     """Pillow's own conversion clips. Scanners often fill only 10, 12 or 14 of a file's 16 bits."""
-    pixels = np.nan_to_num(np.asarray(image, dtype=np.float32))
+    pixels = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0, neginf=0)
     pixels -= min(pixels.min(), 0)
     brightest = float(pixels.max())
-    white = next((2**bits - 1 for bits in (1, 8, 10, 12, 14, 16) if brightest < 2**bits - 0.5), brightest)
+    depths = (1,) if image.mode == "F" else (1, 8, 10, 12, 14, 16)
+    white = next((2**bits - 1 for bits in depths if brightest < 2**bits - 0.5), brightest)
     return Image.fromarray(np.rint(pixels * (255 / max(white, brightest))).astype(np.uint8))

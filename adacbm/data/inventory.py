@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from adacbm.data.catalog import BUILT_IN
+from adacbm.data.catalog import BUILT_IN, root_too_deep
 from adacbm.data.dataset import BuiltIn
 from adacbm.data.downloads import PAPER, is_whole
 from adacbm.data.own import OwnDataset
@@ -37,7 +37,9 @@ def _of_builtin(builtin: BuiltIn, data_root: Path) -> Entry:
         count = builtin.count(data_root)
     except InputError as error:
         if isinstance(error, Absent):
-            return Entry(name, "absent", [f"Found {error.reason}", credit])
+            return Entry(
+                name, "absent", [f"Found {root_too_deep(builtin, data_root) or error.reason}", credit]
+            )
         return Entry(name, "unusable", [str(error), credit])
     if count >= builtin.size:
         return Entry(name, f"present, {count:,} images", [credit])

@@ -1,7 +1,7 @@
 """A manifest: a table with a row for each image."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from adacbm.data.dataset import BuiltIn, Dataset, Example, split_called
@@ -43,7 +43,18 @@ def read_manifest(own: OwnDataset, builtins: Mapping[str, BuiltIn]) -> Dataset:
         for (name, row), digest in zip(usable.items(), digests, strict=True)
     ]
     missing = max(builtin.size - len(table.rows), 0) if builtin else 0
-    return Dataset(path.name, examples, content, builtin, tuple(notes), missing, path)
+    if table.columns["group"] and (blank := [row.number for row in usable.values() if not row.group]):
+        notes.append(
+            f"'{table.columns['group'][0]}' has no value in {_rows(blank)}, so a patient's images may fall on "
+            "both sides of the split. Fill in each row."
+        )
+    return Dataset(
+        path.name, examples, content, builtin, (*table.notes, *notes), missing, path, table.columns
+    )
+
+
+def _rows(numbers: Sequence[object]) -> str:
+    return f"{'row' if len(numbers) == 1 else 'rows'} {some_of(numbers, MAX_ROWS_NAMED)}"
 
 
 def _source_without_files(source: str, manifest: Path, builtins: Mapping[str, BuiltIn]) -> Dataset | None:
@@ -92,10 +103,7 @@ def _usable(
             _refuse_disagreement(first, row, place)
             repeats += 1
 
-    faults = "; ".join(
-        f"{'row' if len(numbers) == 1 else 'rows'} {some_of(numbers, MAX_ROWS_NAMED)} with {fault}"
-        for fault, numbers in bad.items()
-    )
+    faults = "; ".join(f"{_rows(numbers)} with {fault}" for fault, numbers in bad.items())
     count = counted(sum(map(len, bad.values())), "row")
     if not usable:
         fix = "Check the columns, `classes`, and the folder that `images:` names under `datasets:`."

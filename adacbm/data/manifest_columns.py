@@ -7,6 +7,10 @@ from adacbm.data.spreadsheet import Spreadsheet, columns_called, read_spreadshee
 from adacbm.errors import InputError, suggest
 from adacbm.files import shown
 
+NO_VALUE = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"}
+NO_GROUP = NO_VALUE | {"unknown", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
+"""These can be labels, but are nobody's id."""
+
 _GROUPS = ("group", "patient", "subject", "participant", "lesion", "case")
 USUAL_NAMES = {
     "image": (
@@ -17,7 +21,7 @@ USUAL_NAMES = {
     ),
     "label": (
         ("label", "labels", "class", "class name", "diagnosis", "dx", "target"),
-        ("class id", "label id", "category", "level", "grade"),
+        ("class id", "label id", "finding", "category", "level", "grade"),
     ),
     "split": (("split", "set", "subset", "partition"),),
     "group": ((*_GROUPS, *(f"{name} {suffix}" for name in _GROUPS for suffix in ("id", "no", "number"))),),

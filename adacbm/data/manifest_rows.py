@@ -4,8 +4,16 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from adacbm.data.column_doubts import doubts
 from adacbm.data.dataset import folded, plain_number
-from adacbm.data.manifest_columns import USUAL_NAMES, columns_for, named_column, read_table
+from adacbm.data.manifest_columns import (
+    NO_GROUP,
+    NO_VALUE,
+    USUAL_NAMES,
+    columns_for,
+    named_column,
+    read_table,
+)
 from adacbm.data.own import OwnDataset
 from adacbm.data.spreadsheet import Row, Spreadsheet
 from adacbm.errors import InputError, some_of, suggest
@@ -15,7 +23,6 @@ SOURCE_COLUMN = "adacbm_source"
 """In a manifest that adacbm wrote: the built-in dataset or features file that its rows come from."""
 ATTRIBUTE_PREFIX = "attribute:"
 
-_NO_VALUE = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"}
 _TRUTHS = {"1": True, "true": True, "yes": True, "y": True, "x": True}
 _TRUTHS |= {"0": False, "false": False, "no": False, "n": False}
 
@@ -37,6 +44,8 @@ class ManifestRows:
     labels: Collection[str]
     """Also of the rows that it leaves out."""
     source: str
+    columns: Mapping[str, tuple[str, ...]]
+    notes: list[str]
 
 
 def read_rows(own: OwnDataset) -> ManifestRows:
@@ -44,8 +53,9 @@ def read_rows(own: OwnDataset) -> ManifestRows:
     if not table.rows:
         raise InputError(f"{shown(table.path)}: has no rows under its header. Add a row for each image.")
     columns = {role: columns_for(role, table, own) for role in USUAL_NAMES}
-    if "split" not in own.columns and columns["split"] and _values(table, columns["split"][0]) == {""}:
-        columns["split"] = []
+    for role in ("split", "group"):
+        if role not in own.columns and columns[role] and _values(table, columns[role][0]) == {""}:
+            columns[role] = []
     if not columns["image"]:
         raise InputError(f"{shown(table.path)}: has no column left for the images. Name it with `image:`.")
     marked = [name for name in table.header if name.startswith(ATTRIBUTE_PREFIX)]
@@ -57,11 +67,12 @@ def read_rows(own: OwnDataset) -> ManifestRows:
     labels = columns["label"] or _one_hot_columns(table, in_use)
     source = table.column([SOURCE_COLUMN])
     # `NA` is a class if `classes:` names it, or if we wrote it.
-    no_value = _NO_VALUE - {name.casefold() for name in own.classes} if source is None else {""}
+    no_value = NO_VALUE - {name.casefold() for name in own.classes} if source is None else {""}
+    no_group = NO_GROUP if source is None else {""}
 
     def text(cells: list[str], role: str) -> str:
         cell = cells[columns[role][0]] if columns[role] else ""
-        return "" if cell.casefold() in no_value else cell
+        return "" if cell.casefold() in (no_group if role == "group" else no_value) else cell
 
     rows = [
         ManifestRow(
@@ -75,7 +86,11 @@ def read_rows(own: OwnDataset) -> ManifestRows:
         for number, cells in _kept(table, own.where)
     ]
     every_label = {table.header[one] for one in labels} if len(labels) > 1 else _values(table, labels[0])
-    return ManifestRows(rows, every_label, "" if source is None else table.rows[0][1][source])
+    names = {
+        role: tuple(table.header[at] for at in found) for role, found in (columns | {"label": labels}).items()
+    }
+    notes = list(doubts(table, own, labels, [*in_use, *labels]))
+    return ManifestRows(rows, every_label, "" if source is None else table.rows[0][1][source], names, notes)
 
 
 def _values(table: Spreadsheet, column: int) -> set[str]:
@@ -109,7 +124,7 @@ def _truths(table: Spreadsheet, row: Row, columns: Mapping[str, int]) -> dict[st
     for name, column in columns.items():
         if (truth := _truth(cells[column])) is not None:
             truths[name] = truth
-        elif cells[column].casefold() not in _NO_VALUE:
+        elif cells[column].casefold() not in NO_VALUE:
             raise InputError(
                 f"{shown(table.path)}, row {number}: '{name}' is '{cells[column]}'. Write 1 or 0, or yes or no."
             )
@@ -119,7 +134,7 @@ def _truths(table: Spreadsheet, row: Row, columns: Mapping[str, int]) -> dict[st
 def _one_hot_columns(table: Spreadsheet, in_use: Collection[int]) -> list[int]:
     def holds_truths(column: int) -> bool:
         """Nearly all will do, so that a slip in one cell is reported with its row."""
-        filled = [cells[column] for _, cells in table.rows if cells[column].casefold() not in _NO_VALUE]
+        filled = [cells[column] for _, cells in table.rows if cells[column].casefold() not in NO_VALUE]
         return sum(_truth(cell) is not None for cell in filled) > 0.9 * len(filled)
 
     found = [at for at, name in enumerate(table.header) if name and at not in in_use and holds_truths(at)]

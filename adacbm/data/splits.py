@@ -10,10 +10,11 @@ from pathlib import Path
 from adacbm.config import SplitSettings
 from adacbm.data.dataset import SPLITS, Dataset, Example
 from adacbm.data.paper_split import paper_splits
-from adacbm.errors import InputError, counted
+from adacbm.errors import InputError, counted, some_of
 from adacbm.files import digest, shown
 
 MIN_TRAINING_IMAGES = 2  # Welch's t needs a variance.
+FEW_GROUPS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,8 +127,20 @@ def _require_every_class(dataset: Dataset, parts: Mapping[str, list[Example]], c
                 )
                 raise InputError(
                     f"{dataset.name}: the class '{name}' ({size}) has {counts[name]} for the {split} split, "
-                    f"which needs {needed}. {_how_to_drop(dataset, name)}"
+                    f"which needs {needed}. {_on_few_groups(dataset) or _how_to_drop(dataset, name)}"
                 )
+
+
+def _on_few_groups(dataset: Dataset) -> str | None:
+    """A column called `Group` often holds the arms of a study."""
+    groups = sorted({example.group for example in dataset.examples if example.group})
+    if not (dataset.columns and 0 < len(groups) <= FEW_GROUPS):
+        return None
+    return (
+        f"The column '{dataset.columns['group'][0]}' makes only {counted(len(groups), 'group')} "
+        f"({some_of(groups)}), and a split keeps each whole. If these are not patients, set `group: null` "
+        "under `datasets:` in a sweep file, or name the patients' column there. If they are, add patients."
+    )
 
 
 def _how_to_drop(dataset: Dataset, name: str) -> str:

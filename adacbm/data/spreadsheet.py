@@ -6,11 +6,11 @@ import io
 import itertools
 import re
 import unicodedata
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from adacbm.data.workbook import read_sheets
 from adacbm.errors import InputError, describe, some_of
 from adacbm.files import read_bytes, read_text, shown, unguarded
 
@@ -123,22 +123,10 @@ def _parsed(lines: io.StringIO, separator: str) -> Iterator[list[str]]:
 
 
 def _sheets(path: Path) -> Iterator[Iterator[list[str]]]:
-    import openpyxl
-
-    content = io.BytesIO(read_bytes(path, LIMIT_MB))
+    content = read_bytes(path, LIMIT_MB)
     try:
-        with warnings.catch_warnings(action="ignore"):  # About styles and extensions, which we don't read.
-            workbook = openpyxl.load_workbook(content, read_only=True, data_only=True)
-            for sheet in workbook.worksheets:
-                sheet.reset_dimensions()
-            sheets = [
-                list(itertools.islice(sheet.iter_rows(values_only=True), MAX_ROWS + 1))
-                for sheet in workbook.worksheets
-                if sheet.sheet_state == "visible"
-            ]
+        return map(iter, read_sheets(content, MAX_ROWS + 1))
     except Exception as error:  # A zip, XML or openpyxl error.
         raise InputError(
             f"{shown(path)}: is not a workbook ({describe(error)}). Save it again as .xlsx."
         ) from error
-    for rows in sheets:
-        yield (["" if value is None else str(value) for value in row] for row in rows)

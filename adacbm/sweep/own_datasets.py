@@ -1,10 +1,14 @@
-"""One entry under `datasets:` in a sweep file."""
+"""One entry under `datasets:` in a sweep file, and what the sweep sets for a dataset."""
 
+from collections.abc import Collection
+
+from adacbm.config import RunSettings, known_settings
 from adacbm.data.catalog import BUILT_IN, is_manifest
 from adacbm.data.manifest_columns import USUAL_NAMES
 from adacbm.data.own import OwnDataset
-from adacbm.settings import Setting
+from adacbm.settings import Setting, as_text
 from adacbm.sweep.nodes import Node
+from adacbm.sweep.spec import Settings, Sweep
 
 _OF_MANIFESTS = (*USUAL_NAMES, "images", "attributes", "where", "skip_bad")
 KEYS = ("path", "classes", *_OF_MANIFESTS)
@@ -37,6 +41,23 @@ def read_own_dataset(node: Node) -> OwnDataset:
         where={column: _texts(values) for column, values in pairs("where").items()},
         skip_bad="skip_bad" in entries and bool(entries["skip_bad"].parse(Setting(False, bool))),
     )
+
+
+def settings_for(
+    sweep: Sweep, dataset: str, keys: Collection[str], typed: Settings
+) -> tuple[Settings, list[str]]:
+    """Those of the dataset's first cell, or else of `base`, under what was typed; and where its cells differ."""
+    known = known_settings()
+    names = [name for name, one in BUILT_IN.items() if one is BUILT_IN.get(dataset)] or [dataset]
+    cells = [given for _, given in sweep.cells() if given.get("dataset", RunSettings.dataset) in names]
+    options = [{key: given.get(key, known[key].default) for key in keys} for given in cells or [sweep.base]]
+    options = [one | typed for one in [one for one in options if typed.items() <= one.items()] or options]
+    notes = [
+        f"its cells differ in {key} ({', '.join(values)}). Using {values[0]}; for another, give it here."
+        for key in keys
+        if len(values := list(dict.fromkeys(as_text(one[key]) for one in options))) > 1
+    ]
+    return options[0], notes
 
 
 def _columns(role: str, node: Node) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from adacbm.data.catalog import open_dataset
 from adacbm.encoders.cache import EmbeddingCache
@@ -24,6 +25,10 @@ def clinic(workspace):
         Path(f"scans/{number:02}.jpg").write_text(f"scan {number}")
         lines.append(f"scans/{number:02}.jpg,{('melanoma', 'nevus')[number // 2 % 2]},{number // 2},A")
     Path("clinic.csv").write_text("\n".join(lines))
+
+
+def edit(name, old, new):
+    Path(name).write_text(Path(name).read_text().replace(old, new))
 
 
 def words(text):
@@ -65,11 +70,64 @@ def test_check_reports_a_leak_and_freezes_a_split_without_it(adacbm):
     assert "No leak" in adacbm("data", "check", "split.csv").out
 
 
-def test_embed_writes_each_images_embedding_and_no_split(adacbm, clinic):
+def test_the_examples_classes_line_works(adacbm, clinic):
+    edit("clinic.csv", ",melanoma,", ",mel,")
+    edit("clinic.csv", ",nevus,", ",nv,")
+    edit("own_data.yaml", "# classes:", "classes:")
+    assert "melanoma" in adacbm("data", "check", "clinic", "--sweep", "own_data.yaml").out
+
+
+def test_check_says_which_columns_it_used_and_which_rows_lack_a_group(adacbm, clinic):
+    edit("clinic.csv", ",19,", ",,")
+    result = adacbm("data", "check", "clinic.csv")
+    assert "image: 'image'; label: 'diagnosis'; group: 'patient_id'; split: none, so carved" in result.out
+    assert "'patient_id' has no value in rows 40, 41" in result.err
+    assert "column gives them" not in result.out
+
+
+def test_check_names_files_that_are_no_images(adacbm, clinic):
+    for number in range(2, 40):
+        Image.new("L", (number, 1)).save(f"scans/{number:02}.jpg")
+    Path("scans/01.jpg").write_bytes(b"")
+    out = adacbm("data", "check", "clinic.csv").out
+    assert "2 files can't be read" in out
+    assert [line[0] for line in words(out)[-2:]] == ["scans/00.jpg:", "scans/01.jpg:"]
+
+
+@pytest.mark.parametrize("name", ["clinic", "clinic.csv"])
+def test_check_freezes_the_sweeps_own_split(name, adacbm, clinic):
+    def frozen(*arguments):
+        result = adacbm("data", "check", *arguments, "--to", "split.csv")
+        return Path("split.csv").read_text(), result.err
+
+    Path("s.yaml").write_text(
+        "datasets: {clinic: clinic.csv}\n"
+        "base: {split.test_fraction: 0.4}\n"
+        f"grid: {{dataset: [phantom, {name}], split.seed: [3, 4]}}\n"
+        f"overrides: [{{when: {{dataset: {name}}}, set: {{split.val_fraction: 0.2}}}}]"
+    )
+    same = ("clinic.csv", "split.test_fraction=0.4", "split.val_fraction=0.2")
+    first, warning = frozen(name, "--sweep", "s.yaml")
+    assert first == frozen(*same, "split.seed=3")[0]
+    assert "cells differ in split.seed (3, 4). Using 3" in warning
+    assert frozen(name, "split.seed=4", "--sweep", "s.yaml") == (frozen(*same, "split.seed=4")[0], "")
+
+
+@pytest.mark.parametrize("root", ["root/bccd", "root/bccd/TRAIN"])
+def test_a_data_root_that_is_too_deep(root, adacbm):
+    Path("root/bccd/TRAIN/MONOCYTE").mkdir(parents=True)
+    Path("root/bccd/TRAIN/MONOCYTE/_0_1.jpeg").touch()
+    assert "use --data-root root" in adacbm("data", "check", "bccd", "--data-root", root).err
+    assert "use --data-root root" in adacbm("data", "list", "--data-root", root).out
+
+
+@pytest.mark.parametrize("option", [("--encoder", tiny.ENCODER), ("--sweep", "s.yaml")])
+def test_embed_writes_each_images_embedding_and_no_split(option, adacbm, clinic):
+    Path("s.yaml").write_text(f"base: {{dataset: clinic.csv, encoder: '{tiny.ENCODER}'}}")
     with EmbeddingCache(find_encoder(tiny.ENCODER)).adding("test-revision") as add:
         for number, example in enumerate(open_dataset("clinic.csv", Path(), {}).examples):
             add(example.digest, np.full(4, number, np.float16))
-    assert adacbm("data", "embed", "clinic.csv", "--encoder", tiny.ENCODER, "--to", "out/f.npz").status == 0
+    assert adacbm("data", "embed", "clinic.csv", *option, "--to", "out/f.npz").status == 0
     with np.load("out/f.npz") as stored:
         assert sorted(stored) == ["encoder", "features", "format", "groups", "ids", "labels"]
         row = [stored[name][7].tolist() for name in ("ids", "labels", "groups", "features")]

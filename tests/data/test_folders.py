@@ -1,4 +1,5 @@
 import hashlib
+import itertools
 import os
 from pathlib import Path
 
@@ -83,3 +84,56 @@ def test_digests_need_no_writable_cache(workspace):
     (workspace.parent / "cache").touch()
     (workspace / "image").touch()
     assert file_digests(workspace, ["image"]) == [hashlib.sha256().hexdigest()]
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "{split}_set/{label}",
+        "seg_{split}/seg_{split}/{label}",
+        "My {split}Data/{label}",
+        "data/{split}/{label}",
+        "test_study/images/{split}/{label}",
+        "{label}/{split}",
+        "data/{label}/{split}_images/more",
+    ],
+)
+def test_a_given_split_is_read_from_any_usual_layout(layout, put, split):
+    for folder, pattern in (("plain", "{split}/{label}"), ("pets", layout)):
+        for part, label, n in itertools.product(("train", "test"), ("cat", "dog"), range(5)):
+            put(f"{folder}/{pattern.format(split=part, label=label)}/{part}{label}{n}.jpg")
+    assert {one.id.rpartition("/")[2][:4] for one in split("pets").parts["test"]} == {"test"}
+    assert split("pets").fingerprint == split("plain").fingerprint
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        ["stress_test", "weight_training"],
+        ["negative_test/p1", "positive_test/p2"],
+        ["control/p1", "weight_training/p2"],
+        ["contest/p1", "trainee/p2"],
+        ["cat/images", "dog/images"],
+        ["cat/test", "dog/more"],
+    ],
+)
+def test_classes_that_look_like_splits_stay_classes(folders, put, opened):
+    put(*(f"pets/{folder}/a.jpg" for folder in folders))
+    found = [(one.label, one.split) for one in opened("pets").examples]
+    assert found == [(folder.partition("/")[0], None) for folder in folders]
+
+
+def test_classes_with_the_same_subfolders_are_refused(put, opened):
+    put(*(f"pets/{site}/{label}/a.jpg" for site in ("north", "south") for label in ("cat", "dog")))
+    with pytest.raises(InputError, match="north, south hold no images of their own, and all hold cat, dog"):
+        opened("pets")
+
+
+def test_images_in_other_formats_are_counted(put, opened):
+    put(*(f"pets/cat/{name}" for name in ("a.dcm", "b.DCM", "c.heic", "README.txt", "Thumbs.db", "a.csv")))
+    with pytest.raises(InputError, match=r"no images .* passed over 3 files \(.dcm, .heic\)"):
+        opened("pets")
+    put("pets/cat/d.jfif", "pets/dog/e.JPE")
+    dataset = opened("pets")
+    assert [one.id for one in dataset.examples] == ["cat/d.jfif", "dog/e.JPE"]
+    assert [note.partition(". ")[0] for note in dataset.notes] == ["passed over 3 files (.dcm, .heic)"]

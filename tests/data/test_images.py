@@ -78,3 +78,11 @@ def test_damaged_files_raise(put):
     Path("cut.jpg").write_bytes(Path("cut.jpg").read_bytes()[:-500])
     with pytest.raises(OSError, match="truncated"):
         read_image(Path("cut.jpg"))
+
+
+@pytest.mark.parametrize(
+    ("values", "read"),
+    [([0.5, 1.6], [80, 255]), ([0.2, 0.6], [51, 153]), ([60, 300], [51, 255]), ([0.2, np.inf], [51, 0])],
+)
+def test_floats_above_one_are_scaled_by_their_maximum(values, read, workspace):
+    assert saved(Image.fromarray(np.float32([values])), "a.tif")[0, :, 0].tolist() == read

@@ -89,6 +89,17 @@ def test_workbook_changes_nothing(clinic, clean, split):
     assert split("clinic.xlsx").fingerprint == clean
 
 
+def test_merged_cells_change_nothing(clinic, clean, split):
+    workbook = openpyxl.Workbook()
+    for row in [["A title"], [], *clinic]:
+        workbook.active.append(row)
+    pairs = [f"{letter}{top}:{letter}{top + 1}" for letter in "BC" for top in range(4, 42, 2)]
+    for cells in ["A1:C2", *pairs, "C42:C45"]:  # The last runs on over empty rows.
+        workbook.active.merge_cells(cells)
+    workbook.save("clinic.xlsx")
+    assert split("clinic.xlsx").fingerprint == clean
+
+
 def test_another_label_or_group_is_other_data(clinic, clean, table, split):
     for last in (["mélanome", "19"], ["nevus", "77"]):
         assert split(table([*clinic[:-1], [clinic[-1][0], *last]])).fingerprint != clean
@@ -125,7 +136,7 @@ def test_unclosed_quote_is_named(rows_after, put, opened):
         ("a.csv", "", "It is empty"),
         ("a.csv", "image,label\n", "has no rows under its header"),
         ("a.csv", "scan,finding\na.jpg,x\n", "needs a header row .* Found: scan, finding"),
-        ("a.csv", "image,finding,age\na.jpg,x,30\n", "no column of labels among image, finding, age"),
+        ("a.csv", "image,result,age\na.jpg,x,30\n", "no column of labels among image, result, age"),
         ("a.csv", "image,label\na.jpg,x,y\n", "row 2: has more cells than the header"),
         ("a.xlsx", "image,label\n", "is not a workbook"),
         ("a.xls", "", "is no dataset"),

@@ -143,3 +143,52 @@ def test_an_absence_bears_the_name_that_optional_lists(path, options, clinic, ta
     with pytest.raises(Absent) as absent:
         opened(path, options)
     assert absent.value.name == "mine"
+
+
+def labelled_by(rows, name):
+    return [["image", name, "group"], *rows[1:]]
+
+
+def test_finding_is_a_label_unless_a_likelier_column_is_there(clinic, table, opened):
+    rows = labelled_by(clinic, "Finding")
+    dataset = opened(table(plus(plus(rows, "male", 0, 1), "female", 1, 0)))
+    assert (dataset.classes, dataset.notes) == (("mélanome", "nevus"), ())
+    assert opened(table(plus(rows, "label", "a", "b"))).classes == ("a", "b")
+    with pytest.raises(InputError, match="'Finding' and 'Level' could each be the label"):
+        opened(table(plus(rows, "Level", 1, 2)))
+
+
+@pytest.mark.parametrize(
+    ("change", "taken", "choice"),
+    [
+        (lambda rows: plus(rows, "Level", 1, 2), "'Level'", "label: Level"),
+        (lambda rows: plus(plus(rows, "m", 0, 1), "f", 1, 0), "'m', 'f'", "label: [m, f]"),
+    ],
+)
+def test_guessed_labels_are_noted(change, taken, choice, clinic, table, opened):
+    table(plus(change(labelled_by(clinic, "Result")), "age", 31, 4.5))
+    (note,) = opened("clinic.csv").notes
+    assert note.startswith(f"took the labels from {taken}, and not from 'Result'.")
+    assert opened("clinic.csv", choice).notes == ()
+
+
+def test_an_unused_column_of_splits_is_noted(clinic, table, opened):
+    (note,) = opened(table(plus(clinic, "Dataset", "Train", "test", ""))).notes
+    assert "'Dataset' holds only test, train" in note
+    assert opened("clinic.csv", "split: Dataset, skip_bad: true").columns["split"] == ("Dataset",)
+    assert opened("clinic.csv", "split: null").notes == ()
+
+
+def test_rows_without_a_group_are_named(clinic, table, opened):
+    clinic[1][1:], clinic[2][2], clinic[3][2] = ["unknown", "Unknown"], "-", ""
+    dataset = opened(table(clinic))
+    assert [one.group for one in dataset.examples[:4]] == [None, None, None, "1"]
+    assert "unknown" in dataset.classes
+    assert dataset.notes[0].startswith("'group' has no value in rows 2, 3, 4,")
+
+
+def test_study_arms_are_no_patients(clinic, table, split):
+    table(plus([row[:2] for row in clinic], "Group", "control", "treated"))
+    with pytest.raises(InputError, match=r"'Group' makes only 2 groups \(control, treated\).*`group: null`"):
+        split("clinic.csv")
+    assert len(split("clinic.csv", "group: null").parts["test"]) == 8

@@ -122,15 +122,27 @@ def test_leaks_are_counted_and_name_nobody(extra, sentence):
     examples = [
         Example(f"secret-{n}", f"d{n}", "ab"[n % 2], f"secret-{n}", one) for n, one in enumerate(splits)
     ]
-    assert checks.caveats(split_of(examples)) == []
-    (caveat,) = checks.caveats(split_of([*examples, extra]))
+    assert checks.leak(split_of(examples)) is None
+    caveat, _ = checks.caveats(split_of([*examples, extra]))
     assert sentence in caveat
     assert "secret" not in caveat
 
 
 def test_caveats_for_missing_groups_and_partial_copies(split):
     assert "leakage is unchecked" in checks.caveats(split(tiny.write_features(groups=None)))[0]
-    some = split(tiny.write_features(groups=["", "", *tiny.arrays()["groups"][2:]]))
-    assert checks.caveats(some) == ["For 2 images with no group, leakage is unchecked."]
+    some = split(tiny.write_features(groups=["", "Unknown", *tiny.arrays()["groups"][2:]]))
+    assert checks.caveats(some)[0] == "For 2 images with no group, leakage is unchecked."
     partial = split(tiny.write_features(dataset="dr", labels=[0.0, 4.0] * 90))
     assert "partial copy, with 180 of the 88,702 images" in checks.caveats(partial)[0]
+
+
+@pytest.mark.parametrize(
+    ("cases", "caveats"),
+    [(29, ["The test split holds only 29 independent cases, so its scores are uncertain."]), (30, [])],
+)
+def test_few_test_cases_are_a_caveat(cases, caveats):
+    placed = [(f"t{n}", "train") for n in range(20)] + [(f"p{n % cases}", "test") for n in range(60)]
+    examples = [Example(f"{n}", f"d{n}", "ab"[n % 2], *place) for n, place in enumerate(placed)]
+    assert checks.caveats(split_of(examples)) == caveats
+    ungrouped = [Example(one.id, one.digest, one.label, None, one.split) for one in examples[:30]]
+    assert checks.few_cases(split_of(ungrouped)) is None
