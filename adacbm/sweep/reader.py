@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Any
 
 from adacbm.errors import InputError
 from adacbm.files import absolute, file_name, shown
@@ -122,7 +123,13 @@ def _apply_cells(sweep: Sweep, document: Document, values: ValueReader) -> None:
 def _outrank_inherited(sweep: Sweep, keys: Collection[str]) -> None:
     """A file's own `base` outranks all that the files that it extends say of those keys."""
     overridden = (override.set for override in sweep.overrides)
-    for inherited in (sweep.axes, sweep.search.parameters, *sweep.variants.values(), *overridden):
+    sources: list[dict[str, Any]] = [
+        sweep.axes,
+        sweep.search.parameters,
+        *sweep.variants.values(),
+        *overridden,
+    ]
+    for inherited in sources:
         for key in keys:
             inherited.pop(key, None)
 
