@@ -5,7 +5,8 @@ import json
 import re
 from dataclasses import dataclass
 
-from adacbm.concepts.wording import is_footnote, is_refusal, is_remark, plain
+from adacbm.concepts.markers import MARKER, unquoted, with_letters_marked, without_marker
+from adacbm.concepts.wording import is_footnote, is_heading, is_refusal, is_remark, plain
 
 MAX_WORDS = 40
 _LONGEST_LINE = 4000
@@ -17,14 +18,6 @@ _START_OF_JSON = re.compile(r"""(?:^|```(?:json)?|:)[ \t]*([\[{][\s\[{]*["'])"""
 _STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
 _JSON_TOKEN = re.compile(rf"({_STRING})(\s*:)?|[\[\]{{}},]")
 _PHRASE_KEY = re.compile(r"phrase|concept|sentence|description|text|feature", re.IGNORECASE)
-# A number is a marker only with its punctuation, and then not in "1.5 mm" or "2 - 3 lobes".
-_MARKER = re.compile(
-    r"""[-*+–—]\s+ | -(?=[^\W\d]) | [•◦▪●‣·]\s* | <li>
-    | (?:\*\*|\#+\s*)? (?:(?:Sentence|Phrase|Concept)\s)? [(\[]?\d{1,3}
-      (?:[.)\]]\)?(?:\*\*)?(?:\s+|$|(?=[^\W\d])) | (?::|\s[-–—])\s+(?!\d))
-    | \(?[a-z][.)]\s+ | [A-Z]\)\s+""",
-    re.VERBOSE,
-)
 _DECORATION = re.compile(r"#+\s|```|~~~|[-*_=|:\s]+$")
 _BOLD = re.compile(r"\*\*\w+(?: \w+)?\*\*")  # Among plain lines, a heading.
 _TABLE_RULE = re.compile(r"\|[-:|\s]*-[-:|\s]*$")
@@ -36,12 +29,15 @@ class _Line:
     is_item: bool
     indent: int
     paragraph: int
+    is_title: bool = False
 
 
 def phrases_in(reply: str, is_cut_off: bool = False) -> list[str]:
     answer = _START_OF_THOUGHT.split(_END_OF_THOUGHT.split(reply)[-1])[0]
     if start := _START_OF_JSON.search(answer):
-        texts = [_without_marker(text) for text in _json_strings(answer[start.start(1) :])]
+        texts = [
+            without_marker(text) for text in with_letters_marked(_json_strings(answer[start.start(1) :]))
+        ]
     else:
         lines = _one_item_a_line(answer).splitlines(keepends=True)
         is_last_whole = not is_cut_off or answer.endswith("\n")
@@ -96,8 +92,8 @@ def _lines(raw: list[str]) -> list[_Line]:
     counts_up = len(raw) > 2 and all(line.startswith(f"{at} ") for at, line in enumerate(raw, start=1))
     lines: list[_Line] = []
     paragraph = 0
-    for line in raw:
-        text = (line.partition(" ")[2] if counts_up else line).strip().lstrip("\ufeff").removeprefix("> ")
+    for line in with_letters_marked(unquoted([line.lstrip("\ufeff") for line in raw])):
+        text = (line.partition(" ")[2] if counts_up else line).strip()
         indent = len(line) - len(line.lstrip())
         if _TABLE_RULE.match(text):
             del lines[-1:]  # The table's header.
@@ -106,38 +102,57 @@ def _lines(raw: list[str]) -> list[_Line]:
         elif not text or (_DECORATION.match(text) and not re.match(r"#+\s*\d+\.", text)):
             paragraph += 1
         else:
-            lines.append(_Line(_without_marker(text), bool(_MARKER.match(text)), indent, paragraph))
+            lines.append(
+                _Line(without_marker(text), bool(MARKER.match(text)), indent, paragraph, text[0] == "#")
+            )
     return lines
-
-
-def _without_marker(text: str) -> str:
-    for _ in range(2):  # As in "- 1. red".
-        if marker := _MARKER.match(text):
-            text = "**" * (marker[0].count("**") % 2) + text[marker.end() :]
-    return text
 
 
 def _listed(lines: list[_Line]) -> list[str]:
     items = [line for line in lines if line.is_item]
     if not items:
         return _unmarked(lines)
-    texts, item = [], None
+    texts: list[str] = []
+    item = explained = None
+    # A trimmed reply may have lost the indent of its first item alone.
+    is_nested = any(later.indent <= items[0].indent + 1 for later in items[1:]) or len(items) == 2
     for line, following in zip(lines, [*lines[1:], None], strict=True):
+        if explained and line.indent > explained.indent + 1:
+            continue
         if line.is_item:
             item = line
-            is_heading = following and following.is_item and following.indent > line.indent + 1
-            texts += [] if is_heading else [line.text]
+            is_parent = following and following.is_item and following.indent > line.indent + 1
+            is_phrase = not (is_parent and (line.is_title or is_heading(line.text)))
+            explained = line if is_parent and is_phrase and is_nested else None
+            texts += [line.text] if is_phrase else []
         elif item and line.paragraph == item.paragraph and line.indent <= item.indent:
             texts += [] if is_remark(line.text) else [line.text]
     return texts
 
 
 def _unmarked(lines: list[_Line]) -> list[str]:
-    if lines and is_refusal(lines[0].text) and not any(line.text.endswith(":") for line in lines):
+    is_prose = all(line.text.endswith((".", "!", "?")) for line in lines[1:])
+    if lines and is_refusal(lines[0].text) and is_prose and not lines[0].text.endswith(":"):
         return []
     paragraphs: dict[int, list[str]] = {}
     for line in [line for line in lines if not _BOLD.fullmatch(line.text)] or lines:
         paragraphs.setdefault(line.paragraph, []).append(line.text)
+    blocks = list(paragraphs.values())
+    for end in (-1, 0):
+        if len(blocks) > 1 and _is_chatter(blocks[end], blocks[:-1] if end else blocks[1:]):
+            del blocks[end]
     # Beside a block of lines, a line that stands alone is a preamble or a closing remark.
-    blocks = [block for block in paragraphs.values() if len(block) > 1] or paragraphs.values()
+    blocks = [block for block in blocks if len(block) > 1] or blocks
     return [text for block in blocks for text in block if not is_remark(text)]
+
+
+def _is_chatter(block: list[str], others: list[list[str]]) -> bool:
+    """Of the first or the last paragraph: a few lines of prose, and not one more group of phrases."""
+    rest = [text for other in others for text in other]
+    if not 1 < len(block) <= len(rest) or block[0].endswith(":"):
+        return False
+    if not all(text.endswith(".") or is_remark(text) for text in block):
+        return False
+    stands_out = sum(text.endswith(".") for text in rest) < len(rest) / 2
+    is_beside_one_list = len(block) == 2 and [len(other) > 2 for other in others if len(other) > 1] == [True]
+    return stands_out or is_beside_one_list or is_remark(block[0])

@@ -30,6 +30,16 @@ REPLIES = {
     "headings, unmarked": f"**Colors**\n{A}\n**Shapes**\n{B}\n{C}",
     "nested": f"1. **Nucleus**\n   - {A}\n   - {B}\n2. Rim:\n- {C}",
     "explained": f"1. {A}\n   This is due to the stain.\n2. {B}\n3. {C}",
+    "explained in sub-items": f"1. {A}\n   - caused by eosin\n   - or by age\n2. {B}\n   - from RNA\n3. {C}",
+    "nested under names": f"- Size and shape\n  - {A}\n- Nucleus\n  - {B}\n### 3. The rim\n  - {C}",
+    "a trimmed first line": f"1. {A}\n  2. {B}\n  3. {C}",
+    "letters": f"a. {A}\nb. {B}\nc. {C}",
+    "a block quote": f"Here:\n> {A}\n> {B}\n> {C}",
+    "a long close": f"{A}\n{B}\n{C}\n\nStains differ between labs.\nResults may vary.",
+    "a long close after sentences": f"{A}.\n{B}.\n{C}.\n\nStains differ between labs.\nResults may vary.",
+    "a long close after gaps": f"{A}\n\n{B}\n\n{C}\n\nStains differ between labs.\nI hope this helps!",
+    "a long preamble": f"Cells vary a lot.\nHere are three:\n\n{A}\n{B}\n{C}",
+    "a doubt first": f"It is not possible to determine the size from an image.\n{A}\n{B}\n{C}",
     "a footnote": f"- {A}\n- {B}\n- {C}\n\n* **Note:** stains differ",
     "repeats": f"- {A}\n- {B}\n- {A}\n- {C}\n- \n- 42",
     "thinking": f"<think>\n1. maybe this\n- or that\n</think>\n- {A}\n- {B}\n- {C}",
@@ -60,6 +70,8 @@ def test_the_phrases_are_kept_and_nothing_else(form):
         "12.5 µm in diameter",
         "-5 degrees of tilt",
         "S. aureus like clusters",
+        "c. diff spores",
+        "no visible nucleoli",
         "type I collagen bundles",
         "I-shaped nucleus",
         "nucleus: dark purple",
@@ -89,6 +101,9 @@ def test_a_phrase_that_looks_like_something_else_stays_whole(marker, phrase):
         "<think>\n1. first idea\n2. second idea",
         '{"error": "request denied"}',
         "[]",
+        "It is not possible to determine the size from an image.",
+        "No, that request cannot be fulfilled.",
+        "Size cannot be determined from an image.",
     ],
 )
 def test_a_refusal_or_an_unfinished_thought_has_no_phrase(reply):
@@ -107,6 +122,23 @@ def test_a_refusal_or_an_unfinished_thought_has_no_phrase(reply):
 )
 def test_a_line_that_the_token_limit_cut_is_dropped(reply):
     assert phrases_in(reply, is_cut_off=True) == [A, B]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "S. aureus colonies golden\nE. coli pink rods\nc. diff spores",
+        "> 6 mm in diameter\nragged rim\n> 2 colors\n> 3 lobes",
+        "red rim\nblue core\npale halo\n\nround outline\noval nucleus",
+    ],
+)
+def test_each_line_of_a_bare_list_stays_whole(reply):
+    assert phrases_in(reply) == [line for line in reply.splitlines() if line]
+
+
+def test_a_bold_label_stays_if_it_says_something():
+    reply = "1. **Color**: rosy rim\n2. **Pale pink**: cytoplasm tint\n3. **Dark purple** - stained nucleus"
+    assert phrases_in(reply) == ["rosy rim", "Pale pink: cytoplasm tint", "Dark purple: stained nucleus"]
 
 
 def test_prose_is_split_into_its_sentences():
