@@ -2,7 +2,6 @@
 
 import difflib
 import os
-import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from scipy.special import softmax
 
+from adacbm.concepts.pool_files import trimmed
 from adacbm.encoders.beside import encoder_beside
 from adacbm.encoders.matching import MatchingEncoder, readable
 from adacbm.errors import InputError
@@ -90,8 +90,9 @@ class Classifier:
 
     def _excluded(self, exclude: str | Iterable[str]) -> NDArray[np.bool_]:
         """A phrase that several classes have goes for each."""
-        own = [_plain(phrase) for phrase in self._phrases]
-        asked = {_plain(phrase): phrase for phrase in ([exclude] if isinstance(exclude, str) else exclude)}
+        own = [trimmed(phrase).casefold() for phrase in self._phrases]
+        phrases = [exclude] if isinstance(exclude, str) else exclude
+        asked = {trimmed(phrase).casefold(): phrase for phrase in phrases}
         for plain, phrase in asked.items():
             if plain not in own:
                 nearest = difflib.get_close_matches(plain[:200], own, n=1)
@@ -114,7 +115,3 @@ def load_classifier(
     encoder = encoder or encoder_beside(file, description.encoder)
     given = None if encoder is None else os.fspath(encoder)
     return Classifier(model, description, encoder_of(model, description, given))
-
-
-def _plain(phrase: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", phrase).casefold().split())

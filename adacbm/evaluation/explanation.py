@@ -70,11 +70,13 @@ class Explanation:
         """The concepts of the prediction and of the runner-up, by the size of their share of the `lead`.
 
         What both classes get alike decides nothing. So the mean of their two totals is taken off each, in
-        equal parts from its concepts. The shares and the difference in bias add up to the lead.
+        equal parts from its concepts. If one has no concept left, they have nothing in common. The shares
+        and the difference in bias add up to the lead.
         """
         rivals = [self.prediction, self.runner_up]
         pair = self._active[self._active["class"].isin(rivals)]
-        common = self._totals[rivals].mean() / pair.groupby("class")["concept"].transform("size")
+        alike = self._totals[rivals].mean() if pair["class"].nunique() == 2 else 0.0
+        common = alike / pair.groupby("class")["concept"].transform("size")
         sign = np.where(pair["class"] == self.prediction, 1, -1)
         shares = pair.assign(share=sign * (pair["contribution"] - common))
         return shares.sort_values("share", key=abs, ascending=False, kind="stable").iloc[:count]

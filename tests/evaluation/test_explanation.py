@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from adacbm.errors import InputError
@@ -67,11 +67,12 @@ def test_an_unknown_phrase_is_refused_with_the_nearest(workspace):
         load_classifier("model").explain("nowhere.png", exclude="dark cor")
 
 
-def explanation(contributions, bias=(0.5, 0, 0)):
+def explanation(contributions, bias=(0.5, 0, 0), excluded=()):
     rows = [
         (name, f"{name}{at}", value) for name, own in contributions.items() for at, value in enumerate(own)
     ]
-    concepts = pd.DataFrame(rows, columns=["class", "concept", "contribution"]).assign(excluded=False)
+    concepts = pd.DataFrame(rows, columns=["class", "concept", "contribution"])
+    concepts["excluded"] = concepts["class"].isin(excluded) | concepts["concept"].isin(excluded)
     return Explanation(None, concepts, pd.Series(bias, list(contributions), dtype=float))
 
 
@@ -85,9 +86,14 @@ def test_what_all_classes_have_in_common_is_no_part_of_the_contrast():
         assert list(shares.items()) == [("b1", 3.5), ("a0", 2.5), ("b0", -1.5), ("a1", -0.5)]
 
 
-@given(st.lists(st.lists(st.floats(-50, 50), min_size=1, max_size=4), min_size=3, max_size=3))
-def test_shares_and_bias_add_up_to_the_lead_with_any_number_of_concepts(contributions):
-    case = explanation(dict(zip("abc", contributions, strict=True)))
+@given(
+    st.lists(st.lists(st.floats(-50, 50), min_size=1, max_size=4), min_size=3, max_size=3),
+    st.sets(st.sampled_from(["a", "b", "c", "a0", "b1"])),
+)
+@example([[4], [1], [-9]], {"b"})
+@example([[4], [-1], [-9]], {"a"})
+def test_shares_and_bias_add_up_to_the_lead_with_any_number_of_concepts(contributions, excluded):
+    case = explanation(dict(zip("abc", contributions, strict=True)), excluded=excluded)
     bias = case.bias[case.prediction] - case.bias[case.runner_up]
     assert case.contrast()["share"].sum() + bias == pytest.approx(case.lead, abs=1e-9)
 

@@ -13,7 +13,8 @@ function decide(contributions, excluded) {
   const logits = totals.map((total, label) => total + book.bias[label]);
   const order = [...logits.keys()].sort((a, b) => logits[b] - logits[a]);
   const odds = logits.map(logit => Math.exp(logit - logits[order[0]]));
-  const [first, second] = order, common = (totals[first] + totals[second]) / 2;
+  const [first, second] = order;
+  const common = active[first].length && active[second].length ? (totals[first] + totals[second]) / 2 : 0;
   const shares = [[first, 1], [second, -1]].flatMap(([label, sign]) =>
     active[label].map(j => ({ j, share: sign * (contributions[j] - common / active[label].length) })));
   shares.sort((a, b) => Math.abs(b.share) - Math.abs(a.share));
