@@ -59,7 +59,12 @@ def find_encoder(name: str) -> EncoderSource:
 def _in_folder(name: str) -> EncoderSource:
     folder = Path(name)
     if not folder.is_dir():
-        raise Absent(name, f"is no encoder's name and no folder. {suggest(folder.name, SHORT_NAMES)}")
+        typed = shown(folder)
+        if _LOCATION.fullmatch(typed):
+            advice = f"If it is a model on the hub, write hf:{typed}."
+        else:
+            advice = f"{suggest(folder.name, SHORT_NAMES)} A model on the hub is hf:OWNER/REPO."
+        raise Absent(name, f"is no encoder's name and no folder. {advice}")
     if (folder / "open_clip_config.json").is_file():
         family, location = "open_clip", f"local-dir:{folder}"
     elif (folder / "config.json").is_file():

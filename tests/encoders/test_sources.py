@@ -20,6 +20,14 @@ def test_a_malformed_name_shows_the_right_forms(name):
         find_encoder(name)
 
 
+@pytest.mark.parametrize(
+    ("typed", "hint"), [("openai/clip-x", "hf:openai/clip-x"), ("a/b/c", "hf:OWNER/REPO")]
+)
+def test_a_hubs_model_without_its_prefix_gets_the_prefix(workspace, typed, hint):
+    with pytest.raises(Absent, match=hint):
+        find_encoder(str(Path(typed).absolute()))
+
+
 def test_a_misspelt_name_gets_the_nearest():
     with pytest.raises(Absent, match="Did you mean 'siglip-b16'"):
         find_encoder("siglip_b16")
