@@ -9,20 +9,25 @@ import typer
 from adacbm.cli import options
 from adacbm.cli.grids import print_grid
 from adacbm.config import RunSettings
-from adacbm.errors import InputError, counted
+from adacbm.errors import InputError, counted, some_of
 from adacbm.files import absolute, read_record, shown
 from adacbm.terminal import say, warn
 
 if TYPE_CHECKING:
     from adacbm.concepts.comparison import Likeness
     from adacbm.concepts.listing import Listing
+    from adacbm.concepts.places import PoolPlaces
 
 PAIRS_SHOWN = 5
+SHORTEST_SURE_ID = 6  # Fewer letters that start no run's id, as in `bccd`, are more likely a pool's name.
 
 
 def show(
     pool: Annotated[
-        str, typer.Argument(metavar="POOL", help="A pool's name or file, or a run's id or folder.")
+        str,
+        typer.Argument(
+            metavar="POOL", help="A pool's name or file, or a run's folder, id or start of an id."
+        ),
     ],
     dataset: Annotated[
         str | None, typer.Option("--dataset", metavar="DATASET", help="Whose pool, where POOL is a name.")
@@ -45,6 +50,7 @@ def show(
     force: Annotated[bool, typer.Option("--force", help="Let --to replace a file.")] = False,
 ) -> None:
     """List, export or compare a pool, or a run's concepts."""
+    from adacbm.cli.output_files import check_table_to_edit
     from adacbm.concepts import classes, comparison, export, listing, replay
     from adacbm.concepts.places import PoolPlaces
     from adacbm.data.dataset import Dataset
@@ -53,11 +59,11 @@ def show(
     from adacbm.sweep.reader import read_sweep
 
     if to:
-        export.check_target(absolute(to), force)
+        check_table_to_edit(to, force)
     known = read_sweep(sweep) if sweep else None
     own = known.datasets if known else {}
     places = PoolPlaces(data_root.expanduser(), out.expanduser(), known.llms if known else {})
-    runs = {name: run for name in (pool, against) if name and (run := _stored_run(name, places.out))}
+    runs = {name: run for name in (pool, against) if name and (run := _stored_run(name, places))}
     matched_to = classes.dataset_or_its_classes(dataset, places.data_root, own) if dataset else None
     matched_to = matched_to or next((selected.dataset for selected, _ in runs.values()), None)
 
@@ -67,6 +73,8 @@ def show(
     first = opened(pool, matched_to)
     if dropped and pool in runs:
         first = replay.with_dropped(*runs[pool], places, own)
+    if to:  # First, as `| head` ends the command at the next line printed.
+        export.write_listing(absolute(to), first)
     if against:
         second = opened(against, first.dataset)
         of_runs = (str(config["settings"]["encoder"]) for _, config in runs.values())
@@ -81,20 +89,27 @@ def show(
             _show_phrases(first)
         show_counts(first)
     if to:
-        export.write_listing(absolute(to), first)
         say(
             f"\nWrote {shown(to)}. Set `keep` to no, reword or add rows, and train with concepts.pool={shown(to)}"
         )
 
 
-def _stored_run(name: str, out: Path) -> "tuple[Listing, dict[str, Any]] | None":
+def _stored_run(name: str, places: "PoolPlaces") -> "tuple[Listing, dict[str, Any]] | None":
     """Its concepts and its `config.json`. None if the name is no run's."""
     from adacbm.concepts.listing import of_run
+    from adacbm.concepts.shelf import Shelf
     from adacbm.runs.store import FORMAT, RunStore
 
+    out = places.out
     if (folder := absolute(name)).is_dir() and folder.parent.name == "runs":
         out, name = folder.parent.parent, folder.name
-    elif not re.fullmatch(r"[0-9a-f]{16}", name):
+    elif not re.fullmatch(r"[0-9a-f]{1,16}", name) or name in places.llms or Shelf(out, name).paths():
+        return None
+    elif len(found := sorted(run.name for run in (out / "runs").glob(f"{name}*"))) > 1:
+        raise InputError(f"{name}: starts the ids of the runs {some_of(found, 3)}. Give more of it.")
+    elif found:
+        name = found[0]
+    elif len(name) < SHORTEST_SURE_ID:
         return None
     store = RunStore(out)
     if (result := store.result(name)) is None:

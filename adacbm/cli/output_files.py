@@ -1,35 +1,54 @@
 """Checking `--to` before any work, so that a slip costs no time and none of the user's files."""
 
-import contextlib
+import mmap
+import re
 from collections.abc import Sequence
 from pathlib import Path
-
-from PIL import Image
 
 from adacbm.errors import InputError
 from adacbm.evaluation.inputs import Picture
 from adacbm.files import absolute, shown
 
+# What `predict` and `explain` write. An added column, or notes on a PDF, make a file the user's.
+_OURS = {
+    ".csv": rb'image,prediction(?:,probability/[^,\n]*|,"probability/(?:[^"]|"")*")+'
+    rb"(?:,concept_\d+,contribution_\d+)*\n",
+    ".json": rb'\{\n "format": \d+,\n "explanations": \[',
+    ".html": rb'<!DOCTYPE html>.{,500}<title>Casebook</title>.*?<script [^>]*id="book"',
+    ".png": rb"\x89PNG.{,500}tEXtSoftware\0adacbm",
+    ".pdf": rb"%PDF(?>.*?/Creator \(adacbm\))(?>.*?%%EOF)\s*\Z",
+}
+
+
+def check_table_to_edit(to: Path, force: bool) -> None:
+    if _named(to, (".csv", ".xlsx")).exists() and not force:
+        raise InputError(f"--to: {shown(to)} exists, and may hold edits. Name another file, or add --force.")
+
 
 def check_output(
     to: Path, suffixes: Sequence[str], arguments: Sequence[str], pictures: list[Picture]
 ) -> None:
-    path = absolute(to)
-    if path.is_dir() or path.suffix.lower() not in suffixes:
-        raise InputError(f"--to: {shown(path)} is no name for this file. End it in {', '.join(suffixes)}.")
-    if not path.exists():
+    if not (path := _named(to, suffixes)).exists():
         return
     inputs = [*map(absolute, arguments), *(picture.file for picture in pictures if picture.file)]
     if any(one.exists() and one.samefile(path) for one in inputs):
         raise InputError(f"--to: {shown(path)} is one of the inputs. Name another file.")
-    if path.suffix.lower() == ".png" and not _is_our_figure(path):
-        raise InputError(f"--to: {shown(path)} is an image that adacbm did not draw. Name another file.")
+    if path.stat().st_size and not _is_ours(path):
+        raise InputError(
+            f"--to: {shown(path)} exists, and is not as this command writes it. Name another file, or remove it."
+        )
 
 
-def _is_our_figure(path: Path) -> bool:
-    """`--to *.png` would otherwise overwrite the first of the user's images."""
-    from adacbm.reporting.style import SOFTWARE
+def _named(to: Path, suffixes: Sequence[str]) -> Path:
+    path = absolute(to)
+    if path.is_dir() or path.suffix.lower() not in suffixes:
+        raise InputError(f"--to: {shown(path)} is no name for this file. End it in {', '.join(suffixes)}.")
+    return path
 
-    with contextlib.suppress(OSError), Image.open(path) as image:
-        return image.info.get("Software") == SOFTWARE
-    return path.stat().st_size == 0
+
+def _is_ours(path: Path) -> bool:
+    try:
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return bool(re.match(_OURS[path.suffix.lower()], content, re.DOTALL))
+    except OSError:
+        return False

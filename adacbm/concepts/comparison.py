@@ -26,6 +26,8 @@ def compare(first: Listing, second: Listing, embedder: Embedder) -> dict[str, Li
             f"{first.title} has {some_of(classes, 30)}. Compare phrases for one dataset."
         )
     sides = {name: [[one.phrase for one in side.kept(name)] for side in (first, second)] for name in classes}
+    if bare := [name for name, both in sides.items() if not all(both)]:
+        raise InputError(f"--against: one side keeps no phrase of '{bare[0]}'. Set `keep` to yes for one.")
     vectors = embedder.phrases([phrase for ours, theirs in sides.values() for phrase in ours + theirs])
     likeness = {}
     for name, (ours, theirs) in sides.items():

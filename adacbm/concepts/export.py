@@ -4,22 +4,12 @@ import io
 from pathlib import Path
 
 from adacbm.concepts.listing import Listing
-from adacbm.errors import InputError
-from adacbm.files import csv_text, shown, write
+from adacbm.files import csv_text, write
 
 _ALWAYS = ("class", "concept", "keep", "category", "length")
 _WIDEST_COLUMN = 80
 
 Rows = list[list[str | float | None]]
-
-
-def check_target(path: Path, replace: bool) -> None:
-    if path.suffix.lower() not in (".csv", ".xlsx") or path.is_dir():
-        raise InputError(f"--to: must name a .csv or .xlsx file, not '{shown(path)}'.")
-    if path.exists() and not replace:
-        raise InputError(
-            f"--to: {shown(path)} exists, and may hold edits. Name another file, or add --force."
-        )
 
 
 def write_listing(path: Path, listing: Listing) -> None:

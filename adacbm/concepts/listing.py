@@ -70,15 +70,17 @@ def _mean_words(concepts: Sequence[Concept]) -> float:
 
 def of_pool(name: str, dataset: Dataset | None, places: PoolPlaces, with_dropped: bool) -> Listing:
     written = _written(name, dataset, places)
-    if not written.concepts:
+    if not (rows := [*written.concepts, *written.rejected]):
         raise InputError(f"{shown(written.path)}: has no phrases. Add some, or name another pool.")
-    spellings = {folded(concept.class_name): concept.class_name for concept in reversed(written.concepts)}
+    spellings = {folded(concept.class_name): concept.class_name for concept in reversed(rows)}
     dataset = dataset or recognised(written.path.stem, sorted(spellings.values()))
-    pool = cleaned(written, dataset, drop_class_names=False)
+    pool = cleaned(written, dataset, drop_class_names=False, to_mend=True)
     try:
         pool = cleaned(written, dataset, drop_class_names=True)
     except InputError as emptied:  # It must still be shown, to be mended.
-        pool = dataclasses.replace(pool, notes=(f"{emptied} Such phrases are shown here.", *pool.notes))
+        pool = dataclasses.replace(
+            pool, notes=(f"{emptied} No phrase is dropped here for a class's name.", *pool.notes)
+        )
     in_order = sorted(pool.concepts, key=lambda concept: (concept.category, _by_number(concept.length)))
     entries = [Entry(concept) for concept in in_order]
     entries += [Entry(concept, dropped=why) for concept, why in pool.dropped if with_dropped]

@@ -42,25 +42,35 @@ def find_pool(name: str, dataset: Dataset, places: PoolPlaces) -> WrittenPool:
     if name in _PAPERS_POOLS:
         return _of_paper(name, dataset, places.data_root)
     if name != "bundled":
-        return pool_in_file(name, places)
+        return pool_in_file(name, places, dataset)
     if dataset.builtin is None:
-        command = (
-            f"adacbm concepts generate {shlex.quote(shown(dataset.path or Path(dataset.name)))} --llm MODEL"
-        )
         raise Absent(
             name,
-            f"there is no such pool for {dataset.name}. Generate one with `{command}`, "
+            f"there is no such pool for {dataset.name}. Generate one with {_how_to_generate(dataset)}, "
             "or set concepts.pool to a file of phrases.",
         )
     return read_pool_file(_BUNDLED / f"{dataset.builtin.name}.csv", "model-written")
 
 
-def pool_in_file(name: str, places: PoolPlaces) -> WrittenPool:
+def _how_to_generate(dataset: Dataset) -> str:
+    """By its path, a dataset under `datasets:` would lose its `classes` and `label`."""
+    by_name = f"`adacbm concepts generate {shlex.quote(dataset.name)} --sweep FILE --llm MODEL`"
+    if dataset.path is None or dataset.path.name != dataset.name:
+        return by_name
+    by_path = f"`adacbm concepts generate {shlex.quote(shown(dataset.path))} --llm MODEL`"
+    # An entry may well have its folder's name.
+    return f"{by_path} (if it is under `datasets:`, {by_name})" if dataset.path.is_dir() else by_path
+
+
+def pool_in_file(name: str, places: PoolPlaces, dataset: Dataset | None = None) -> WrittenPool:
     path = Path(name)
     if path.is_file():
         return read_pool_file(path)
-    if stored := Shelf(places.out, path.name).paths():
-        advice = f"Name the generated pool by its file, {shown(stored[0])}, or list its LLM under `llms`."
+    # A model's name, such as Qwen/Qwen3-8B, arrives as the end of an absolute path.
+    shelves = (Shelf(places.out, "/".join(path.parts[start:])) for start in range(len(path.parts)))
+    if shelf := next((shelf for shelf in shelves if shelf.paths()), None):
+        file = min(shelf.paths(), key=lambda one: not dataset or one != shelf.path_for(dataset))
+        advice = f"Name the generated pool by its file, {shown(file)}, or list its LLM under `llms`."
     else:
         advice = suggest(path.name, [*POOL_NAMES, *places.llms])
     raise Absent(name, f"is no file and no pool's name. {advice}")

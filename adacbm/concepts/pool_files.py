@@ -5,9 +5,11 @@ import json
 import re
 import shlex
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from adacbm.concepts.keep_column import read_keep
 from adacbm.concepts.records import PoolRecord, load_record
 from adacbm.data import spreadsheet
 from adacbm.errors import InputError, counted
@@ -15,12 +17,11 @@ from adacbm.files import read_text, shown
 
 LIMIT_MB = 20
 MAX_PHRASES = 50_000
+THE_USER = "the user's file"
 _JSON_SHAPE = 'Write it as {"class": ["phrase", …], …}.'
 _CLASS = ("class", "classes", "class name", "label")
 _CONCEPT = ("concept", "concepts", "phrase")
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
-_KEEP = {"", "1", "1.0", "true", "yes", "y", "x", "keep"}
-_DROP = {"0", "0.0", "false", "no", "n", "drop"}
 
 
 @dataclass(frozen=True, order=True)
@@ -41,23 +42,24 @@ class WrittenPool:
     author: str
     concepts: list[Concept]
     how_to_mend: str = "Rename its classes, or add or reword phrases"
+    rejected: Sequence[Concept] = ()
+    """The rows that `keep` leaves out."""
+    notes: tuple[str, ...] = ()
 
 
-def read_pool_file(path: Path, author: str = "the user's file") -> WrittenPool:
+def read_pool_file(path: Path, author: str = THE_USER) -> WrittenPool:
     if path.suffix.lower() == ".json":
         pairs = _json_pairs(path)
         if {"format", "requests"} <= {name for name, _ in pairs}:
             return generated_pool(path, load_record(path))
-        concepts = _from_json(path, pairs)
+        pool = WrittenPool(path, author, _from_json(path, pairs))
     elif path.suffix.lower() in spreadsheet.SUFFIXES:
-        concepts = _from_table(path)
+        pool = _from_table(path, author)
     else:
         raise InputError(f"{shown(path)}: is no concept pool. Name a .json, .csv, .tsv or .xlsx file.")
-    if len(concepts) > MAX_PHRASES:
-        raise InputError(
-            f"{shown(path)}: has {len(concepts):,} phrases. Cut it to the limit of {MAX_PHRASES:,}."
-        )
-    return WrittenPool(path, author, [concept for concept in concepts if concept.phrase])
+    if (count := len(pool.concepts)) > MAX_PHRASES:
+        raise InputError(f"{shown(path)}: has {count:,} phrases. Cut it to the limit of {MAX_PHRASES:,}.")
+    return pool
 
 
 def generated_pool(path: Path, record: PoolRecord) -> WrittenPool:
@@ -111,28 +113,26 @@ def _from_json(path: Path, pairs: tuple[tuple[str, object], ...]) -> list[Concep
     for name, phrases in pairs:
         if not (isinstance(phrases, list) and all(isinstance(phrase, str) for phrase in phrases)):
             raise InputError(f"{shown(path)}: the class '{name}' has no list of phrases. {_JSON_SHAPE}")
-        concepts += [Concept(trimmed(name), trimmed(phrase)) for phrase in phrases]
+        concepts += [Concept(trimmed(name), trimmed(phrase)) for phrase in phrases if trimmed(phrase)]
     return concepts
 
 
-def _from_table(path: Path) -> list[Concept]:
+def _from_table(path: Path, author: str) -> WrittenPool:
     table = spreadsheet.read_spreadsheet(
         path,
         lambda cells: all(spreadsheet.columns_called(cells, names) for names in (_CLASS, _CONCEPT)),
         "the columns 'class' and 'concept'",
     )
-    columns = [
-        table.column(names) for names in (["keep"], _CLASS, _CONCEPT, ["category"], ["length"], ["attribute"])
-    ]
-    concepts = []
+    columns = [table.column(names) for names in (_CLASS, _CONCEPT, ["category"], ["length"], ["attribute"])]
+    concepts = {}
     for number, cells in table.rows:
-        keep, *fields = ("" if column is None else trimmed(cells[column]) for column in columns)
-        concept = Concept(*fields)
-        concept = dataclasses.replace(concept, length=_undated(concept.length))
-        if keep.casefold() not in _KEEP | _DROP:
-            raise InputError(f"{shown(path)}, row {number}: 'keep' is '{keep}'. Write yes or no.")
+        concept = Concept(*("" if column is None else trimmed(cells[column]) for column in columns))
         if concept.phrase and not concept.class_name:
             raise InputError(f"{shown(path)}, row {number}: '{concept.phrase}' has no class. Fill it in.")
-        if keep.casefold() in _KEEP:
-            concepts.append(concept)
-    return concepts
+        if concept.phrase:
+            concepts[number] = dataclasses.replace(concept, length=_undated(concept.length))
+    left_out, notes = read_keep(
+        dataclasses.replace(table, rows=[row for row in table.rows if row[0] in concepts])
+    )
+    rejected = [concepts.pop(number) for number in sorted(left_out)]
+    return WrittenPool(path, author, list(concepts.values()), rejected=rejected, notes=notes)

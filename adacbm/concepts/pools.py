@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from adacbm.concepts.places import POOL_NAMES, NotGenerated, PoolPlaces, find_pool
-from adacbm.concepts.pool_files import Concept, WrittenPool
+from adacbm.concepts.pool_files import THE_USER, Concept, WrittenPool
 from adacbm.data.dataset import Dataset, folded
-from adacbm.errors import InputError, some_of
+from adacbm.errors import InputError, counted, some_of
 from adacbm.files import digest
 
 __all__ = ["POOL_NAMES", "NotGenerated", "Pool", "PoolPlaces", "cleaned", "open_pool"]
@@ -25,7 +25,7 @@ class Pool:
     author: str
     notes: tuple[str, ...] = ()
     dropped: tuple[tuple[Concept, str], ...] = ()
-    """What cleaning took out, and why."""
+    """What `keep` and cleaning took out, and why."""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -39,11 +39,22 @@ def open_pool(
     return cleaned(find_pool(name, dataset, places or PoolPlaces()), dataset, drop_class_names)
 
 
-def cleaned(written: WrittenPool, dataset: Dataset, drop_class_names: bool) -> Pool:
+def cleaned(written: WrittenPool, dataset: Dataset, drop_class_names: bool, to_mend: bool = False) -> Pool:
+    """In a pool that is only read `to_mend` it, `keep` may leave out a whole class."""
     file = written.path.name
     spellings = sorted({concept.class_name for concept in written.concepts})
     class_of = {spelling: match for spelling in spellings if (match := _class_called(spelling, dataset))}
-    if lacking := [f"'{one}'" for one in dataset.classes if one not in class_of.values()]:
+    rejected = [
+        dataclasses.replace(concept, class_name=match)
+        for concept in written.rejected
+        if (match := _class_called(concept.class_name, dataset))
+    ]
+    all_no = {concept.class_name for concept in rejected} - set(class_of.values())
+    if all_no and not to_mend:
+        raise InputError(
+            f"{file}: every row of '{min(all_no)}' has `keep` set to no. Keep one, or add a phrase."
+        )
+    if lacking := [f"'{one}'" for one in dataset.classes if one not in {*class_of.values(), *all_no}]:
         raise InputError(
             f"{file}: has no phrases for {some_of(lacking)}. Its classes are {some_of(spellings, 30) or 'none'}; "
             f"those of {dataset.name} are {some_of(dataset.classes, 30)}. {written.how_to_mend}."
@@ -51,21 +62,29 @@ def cleaned(written: WrittenPool, dataset: Dataset, drop_class_names: bool) -> P
 
     names_a_class = _any_of([*dataset.classes, *class_of] if drop_class_names else [])
     distinct: dict[tuple[str, str], Concept] = {}
-    dropped = []
+    dropped = [(concept, "has `keep` set to no") for concept in rejected]
+    naming = []
     for spelt in sorted(concept for concept in written.concepts if concept.class_name in class_of):
         concept = dataclasses.replace(spelt, class_name=class_of[spelt.class_name])
         if named := names_a_class.search(folded(concept.phrase)):
             dropped.append((concept, f"holds the class name '{named[0]}'"))
+            naming.append(concept.phrase)
         elif distinct.setdefault((concept.class_name, concept.phrase.casefold()), concept) is not concept:
             dropped.append((concept, "is a repeat"))
-    if emptied := sorted(set(dataset.classes) - {class_name for class_name, _ in distinct}):
+    if emptied := sorted(set(class_of.values()) - {class_name for class_name, _ in distinct}):
         raise InputError(
             f"{file}: every phrase of '{emptied[0]}' holds a class's name, and is dropped. "
             f"{written.how_to_mend}, or set concepts.drop_class_names=false."
         )
-    unused = [f"'{spelling}'" for spelling in spellings if spelling not in class_of]
-    note = f"{file}: {dataset.name} has no class {some_of(unused)}, so those phrases are not used."
-    return Pool(tuple(sorted(distinct.values())), written.author, (note,) if unused else (), tuple(dropped))
+    notes = list(written.notes)
+    if naming and written.author == THE_USER:
+        notes.append(
+            f"{file}: {counted(len(naming), 'row')} left out for holding a class's name, such as '{naming[0]}'. "
+            "concepts.drop_class_names=false keeps such rows."
+        )
+    if unused := [f"'{spelling}'" for spelling in spellings if spelling not in class_of]:
+        notes.append(f"{file}: {dataset.name} has no class {some_of(unused)}, so those phrases are not used.")
+    return Pool(tuple(sorted(distinct.values())), written.author, tuple(notes), tuple(dropped))
 
 
 def _class_called(spelling: str, dataset: Dataset) -> str | None:

@@ -34,7 +34,8 @@ class Shelf:
             raise InputError(
                 f"{shown(path)}: {change} A new pool would change the results, so choose: undo the change; "
                 f"rename the LLM '{llm.name}' (or the dataset) to keep both pools; or replace this one with "
-                "`adacbm concepts generate DATASET --llm NAME --sweep FILE --force`."
+                "`adacbm concepts generate DATASET --llm NAME --force`, adding the LLM's settings or, "
+                "if a sweep file lists it, `--sweep FILE`."
             )
         return path, record
 

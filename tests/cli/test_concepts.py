@@ -52,12 +52,16 @@ def test_a_dataset_with_no_pool_is_led_from_command_to_command_to_a_model(adacbm
     assert "nothing was sent" in adacbm(*generate).out
     assert len(server.requests) == 36
     pool = made.out.split()[-1]
+    hint = f"by its file, {pool.partition('=')[2]},"
+    assert hint in adacbm("train", "dataset=tiny.npz", "concepts.pool=org/tiny:1b").err
     assert (
         adacbm("train", "dataset=tiny.npz", pool, "train.epochs=1", "wandb.mode=disabled", *LOCAL).status == 0
     )
     first = read_csv(only_run() / "concepts.csv")[0]
     assert first["concept"].startswith(f"elppa {first['category']}s {first['length']}")
-    assert "(model-written by org/tiny:1b)" in adacbm("concepts", "show", only_run().name).out
+    assert "(model-written by org/tiny:1b)" in adacbm("concepts", "show", only_run().name[:5]).out
+    only_run().with_name(f"{(start := only_run().name[:5])}twin").mkdir()
+    assert "Give more of it" in adacbm("concepts", "show", start).err
     assert "elppa colors 3-4 one [color, 3-4 words]" in adacbm("concepts", "show", "org/tiny:1b").out
 
 
@@ -108,6 +112,14 @@ def test_a_clinicians_edits_are_obeyed_and_never_overwritten_unasked(adacbm):
     bundled, edited = (set(open_pool(name, blood).concepts) for name in ("bundled", "pool.xlsx"))
     assert [concept.phrase for concept in bundled - edited] == [sheet["B2"].value]
     assert [concept.phrase for concept in edited - bundled] == ["ground glass look"]
+
+
+def test_rejections_survive_a_round_trip_even_those_of_a_whole_class(adacbm):
+    rows = [("cat", "purrs", "yes"), ("cat", "swims", "no"), ("dog", "flies", "no")]
+    Path("pool.csv").write_text("\n".join(["class,concept,keep", *map(",".join, rows)]))
+    assert adacbm("concepts", "show", "pool.csv", "--dropped", "--to", "copy.csv").status == 0
+    assert [(row["class"], row["concept"], row["keep"]) for row in read_csv(Path("copy.csv"))] == rows
+    assert "keeps no phrase of 'dog'" in adacbm("concepts", "show", "pool.csv", "--against", "copy.csv").err
 
 
 def test_counts_by_class_category_and_length_even_where_a_spreadsheet_made_dates(adacbm):
@@ -168,7 +180,7 @@ def test_against_gives_the_mean_cosine_within_classes_and_the_nearest_pairs(adac
         ("show paper-doctor --dataset bccd", "adacbm data fetch paper"),
         ("show paper-gpt4 --dataset phantom", "none for phantom"),
         ("show 0123456789abcdef", "no finished run"),
-        ("show bundled --dataset bccd --to pool.pdf", ".csv or .xlsx"),
+        ("show bundled --dataset bccd --to pool.pdf", "End it in .csv, .xlsx"),
     ],
 )
 def test_bad_input_gets_one_message(adacbm, arguments, message):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from rich.console import Console
 
 from adacbm.evaluation.classifier import load_classifier
 from adacbm.evaluation.explanation import as_per_cent
@@ -91,7 +92,7 @@ def test_with_every_concept_excluded_the_bias_decides(adacbm):
     [
         (["predict", "list.csv", "--to", "./list.csv"], "is one of the inputs"),
         (["explain", ".", "--to", "z.png"], "is one of the inputs"),
-        (["explain", "--to", "z.png", "=a.png"], "an image that adacbm did not draw"),
+        (["explain", "--to", "z.png", "=a.png"], "is not as this command writes it"),
         (["predict", "z.png", "--to", "out.xlsx"], "End it in .csv"),
         (["explain", "z.png", "--to", "model"], "End it in .png, .pdf, .html, .json"),
         (["explain", *["z.png"] * 25, "--to", "out.png"], "1 to 24 images, not 25. Write .pdf or"),
@@ -103,6 +104,39 @@ def test_a_bad_destination_is_refused_and_nothing_is_lost(adacbm, arguments, mes
     done = adacbm(arguments[0], "model", *arguments[1:])
     assert (done.status, message in done.err) == (2, True)
     assert {path: path.read_bytes() for path in Path().glob("*.*")} == before
+
+
+@pytest.mark.parametrize(
+    ("name", "theirs"),
+    [
+        ("out.csv", lambda ours: b"image,label\nz.png,apple\n"),
+        ("out.csv", lambda ours: ours.replace(b"\n", b",truth\n")),
+        ("out.json", lambda ours: b'{"apple": ["red"]}'),
+        ("out.html", lambda ours: b"<!DOCTYPE html><title>Casebook</title>"),
+        ("out.pdf", lambda ours: ours.replace(b"(adacbm)", b"(Word)")),
+        ("out.pdf", lambda ours: ours + b"9 0 obj (a note) endobj\n%%EOF\n"),
+    ],
+)
+def test_it_replaces_its_own_file_and_no_other(adacbm, name, theirs):
+    write_model(classes=["a, b", 'c "d"', "é"])
+    command = ("predict" if name == "out.csv" else "explain", "model", "z.png", "--to", name)
+    assert [adacbm(*command).status for _ in range(2)] == [0, 0]
+    Path(name).write_bytes(content := theirs(Path(name).read_bytes()))
+    assert (adacbm(*command).status, Path(name).read_bytes()) == (2, content)
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["predict model z.png --to o.csv", "explain model z.png --to o.json", "concepts show p.json --to o.csv"],
+)
+def test_the_file_is_written_before_anything_is_printed(adacbm, monkeypatch, command):
+    Path("p.json").write_text('{"a": ["red"], "b": ["blue"]}')
+    was_there = []
+    monkeypatch.setattr(
+        Console, "print", lambda *_, **__: was_there.append(Path(command.split()[-1]).exists())
+    )
+    adacbm(*command.split())
+    assert set(was_there) == {True}
 
 
 def test_another_revision_of_the_encoder_is_a_warning(adacbm):

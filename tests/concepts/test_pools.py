@@ -1,3 +1,4 @@
+import dataclasses
 import json
 from pathlib import Path
 
@@ -84,6 +85,60 @@ def test_a_table_keeps_its_other_columns_and_obeys_keep():
     assert kept == [("purrs", "sound"), ("barks", "sound")]
 
 
+@pytest.mark.parametrize("header", ["keep", "Keep?", "keep (yes/no)", "Keep Y/N", "include"])
+def test_keep_is_obeyed_under_its_other_names_and_counted(header):
+    rows = f"class,concept,{header},keep reason\ncat,purrs,yes,\ncat,swims,no,rare\ndog,barks,x,\n"
+    pool = opened(rows, name="pool.csv")
+    assert pairs(pool) == [("cat", "purrs"), ("dog", "barks")]
+    assert pool.notes == (f"pool.csv: 1 row left out by `{header}`.",)
+
+
+def with_marks(marks, lengths):
+    rows = zip(["cat,purrs", "dog,barks", "cat,climbs"], marks.split(","), lengths.split(","), strict=True)
+    return opened("\n".join(["class,concept,keep,length", *map(",".join, rows)]), name="pool.csv")
+
+
+@pytest.mark.parametrize(("marks", "lengths"), [("x,x,", ",,"), ("yes,,yes", ",,"), ("yes,yes,", "1,1,1")])
+def test_marks_and_blanks_with_no_no_are_refused(marks, lengths):
+    with pytest.raises(InputError, match="a blank could mean either"):
+        with_marks(marks, lengths)
+
+
+@pytest.mark.parametrize(
+    ("marks", "notes"),
+    [(",,", ()), ("x,x,x", ()), ("yes,yes,", ("pool.csv: 1 row kept with a blank `keep`.",))],
+)
+def test_a_blank_column_a_full_one_and_rows_added_to_our_export_keep_all(marks, notes):
+    pool = with_marks(marks, "1,1,")
+    assert (len(pool.concepts), pool.notes) == (3, notes)
+
+
+def test_marks_under_another_header_are_not_passed_over_in_silence():
+    (note,) = opened("class,concept,exclude,rank\ncat,purrs,x,1\ndog,barks,,1\n", name="pool.csv").notes
+    assert "under 'exclude' are not read" in note
+
+
+def test_a_users_row_that_names_a_class_is_noted():
+    content = {"cat": ["purrs", "no dog"], "dog": ["barks"]}
+    (note,) = opened(content).notes
+    assert all(part in note for part in ("1 row left out", "'no dog'", "concepts.drop_class_names=false"))
+    assert not opened(content, drop_class_names=False).notes
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "arguments"),
+    [
+        ("clinic", "clinic.csv", "clinic --sweep FILE"),
+        ("a.csv", "a.csv", "a.csv"),
+        ("x", "x", "x --sweep FILE"),
+    ],
+)
+def test_a_dataset_with_no_pool_is_named_as_generate_needs_it(name, path, arguments):
+    Path("x").mkdir()
+    with pytest.raises(Absent, match=f"generate {arguments} --llm MODEL"):
+        open_pool("bundled", dataclasses.replace(PETS, name=name, path=Path(path)))
+
+
 def test_a_class_that_the_dataset_lacks_is_noted():
     pool = opened({"cat": ["purrs"], "dog": ["barks"], "owl": ["hoots"]})
     assert len(pool.concepts) == 2
@@ -103,6 +158,7 @@ def test_a_class_that_the_dataset_lacks_is_noted():
         ("pool.json", "", "not JSON"),
         ("pool.csv", "class,concept,keep\ncat,purrs,maybe\n", "row 2: 'keep' is 'maybe'"),
         ("pool.csv", "class,concept\ncat,purrs\n,barks\n", "row 3: 'barks' has no class"),
+        ("pool.csv", "class,concept,keep\ncat,purrs,yes\nDog,barks,no\n", "every row of 'dog' has `keep`"),
         ("pool.csv", "a,b\n1,2\n", "'class' and 'concept'"),
         ("pool.docx", "", "no concept pool"),
     ],
