@@ -41,6 +41,7 @@ start_ray() {
 await_nodes() {
   for _ in $(seq 60); do
     sleep 2
+    kill -0 "${steps[-1]}" 2>/dev/null || break
     alive=$(timeout 20 ray status 2>/dev/null | sed -n '/^Active:/,/^Pending:/p' | grep -c ' node_' || true)
     if [ "$alive" -ge "$1" ]; then return; fi
   done
@@ -50,7 +51,7 @@ await_nodes() {
 
 if [ "${SLURM_JOB_NUM_NODES:-1}" -gt 1 ]; then
   mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
-  head=$(getent ahostsv4 "${nodes[0]}" | awk 'NR == 1 { print $1 }')  # This script runs on the first node.
+  head=$(python -c 'import socket, sys; print(socket.gethostbyname(sys.argv[1]))' "${nodes[0]}")
   port=$((20000 + SLURM_JOB_ID % 10000))
   RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
   export RAY_TMPDIR="/tmp/ray$SLURM_JOB_ID"  # A long TMPDIR would be too long for Ray's sockets.

@@ -11,6 +11,8 @@ import warnings
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
+import psutil
+
 from adacbm.errors import InputError, describe
 from adacbm.interrupts import keeping_handlers, uninterrupted
 from adacbm.sweep.executors.shares import usable_cpus
@@ -28,6 +30,7 @@ _ALWAYS = {
 _FOR_OUR_OWN = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On every system, this makes the node's address loopback.
     "RAY_AUTH_TOKEN": secrets.token_hex(32),  # Or Ray would write one into the home folder.
+    "SPT_NOENV": "1",  # Or Ray's process titles overwrite the environment by which we know its processes.
     "RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE": "1",  # With little shared memory, as in a container, use the disk.
 }
 _USUAL_KEYS = ("HF_TOKEN", "OPENAI_API_KEY", "WANDB_API_KEY")
@@ -74,6 +77,7 @@ def ray_session(address: str | None, keys: Collection[str]) -> Iterator[Path]:
         finally:
             with uninterrupted():
                 ray.shutdown()
+                _end_strays(scratch)
 
 
 def _start(scratch: Path, keys: Collection[str]) -> None:
@@ -82,11 +86,19 @@ def _start(scratch: Path, keys: Collection[str]) -> None:
     # Without this file in its home, Ray asks the clouds' metadata addresses where it runs. It has no switch.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
     home = {"HOME": str(scratch), "USERPROFILE": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
-    # Cut short, Ray's start leaves processes that its shutdown knows nothing of.
+    # If its start is cut short, Ray can crash this process when it exits.
     with environment(home, without=[*_USUAL_KEYS, *keys]), uninterrupted():
         ray.init(
             address="local", num_cpus=usable_cpus(), include_dashboard=False, _temp_dir=str(scratch), **_QUIET
         )
+
+
+def _end_strays(scratch: str) -> None:
+    """Ray's shutdown misses its agents if they have only just started. Their home tells them."""
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.pid != os.getpid() and process.environ().get("HOME") == scratch:
+                process.kill()
 
 
 def _join(address: str) -> None:
