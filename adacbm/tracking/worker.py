@@ -24,7 +24,6 @@ def serve(target: str, scratch: str) -> None:
     threading.Thread(target=_listen, args=(calls, scratch), daemon=True).start()
     served = None
     answer: dict[str, object]
-    answer: dict[str, object]
     while True:
         method, *arguments = json.loads(calls.get())
         try:
