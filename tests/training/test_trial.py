@@ -97,7 +97,7 @@ def test_held_out_images_and_labels_change_no_weight():
 
 def test_a_run_that_diverges_fails_and_the_next_goes_on():
     failed, finished = outcomes(run("wild", lr=1e12), run())
-    assert failed == Failed("wild", "the loss is not finite in epoch 1. Lower train.lr.")
+    assert failed == Failed("wild", "the loss is not finite in epoch 1. Lower train.lr.", "diverged")
     np.testing.assert_equal(finished.weights, outcomes(run())[0].weights)
 
 

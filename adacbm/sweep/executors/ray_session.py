@@ -6,12 +6,12 @@ import os
 import secrets
 import site
 import socket
+import subprocess
+import sys
 import tempfile
 import warnings
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-
-import psutil
 
 from adacbm.errors import InputError, describe
 from adacbm.interrupts import keeping_handlers, uninterrupted
@@ -30,7 +30,7 @@ _ALWAYS = {
 _FOR_OUR_OWN = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On every system, this makes the node's address loopback.
     "RAY_AUTH_TOKEN": secrets.token_hex(32),  # Or Ray would write one into the home folder.
-    "SPT_NOENV": "1",  # Or Ray's process titles overwrite the environment by which we know its processes.
+    "SPT_NOENV": "1",  # Or Ray's process titles overwrite the environment by which the janitor knows them.
     "RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE": "1",  # With little shared memory, as in a container, use the disk.
 }
 _USUAL_KEYS = ("HF_TOKEN", "OPENAI_API_KEY", "WANDB_API_KEY")
@@ -57,27 +57,23 @@ def ray_session(address: str | None, keys: Collection[str]) -> Iterator[Path]:
 
     `keys` are variables that no worker may inherit.
     """
-    fits = os.name == "nt" or len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMPORARY_FOLDER
     with (
         environment(_ALWAYS if address else _ALWAYS | _FOR_OUR_OWN),
-        tempfile.TemporaryDirectory(
-            prefix="ray", dir=None if fits else "/tmp", ignore_cleanup_errors=True
-        ) as scratch,
+        _scratch_folder() as scratch,
         warnings.catch_warnings(action="ignore"),
     ):
         import ray
 
         if ray.is_initialized():  # By the program that calls us, whose own it is to end.
-            yield Path(scratch)
+            yield scratch
             return
         try:
             with keeping_handlers():
-                _join(address) if address else _start(Path(scratch), keys)
-            yield Path(scratch)
+                _join(address) if address else _start(scratch, keys)
+            yield scratch
         finally:
             with uninterrupted():
                 ray.shutdown()
-                _end_strays(scratch)
 
 
 def _start(scratch: Path, keys: Collection[str]) -> None:
@@ -93,12 +89,19 @@ def _start(scratch: Path, keys: Collection[str]) -> None:
         )
 
 
-def _end_strays(scratch: str) -> None:
-    """Ray's shutdown misses its agents if they have only just started. Their home tells them."""
-    for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error):
-            if process.pid != os.getpid() and process.environ().get("HOME") == scratch:
-                process.kill()
+@contextlib.contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    fits = os.name == "nt" or len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMPORARY_FOLDER
+    folder = tempfile.mkdtemp(prefix="ray", dir=None if fits else "/tmp")
+    command = [sys.executable, "-P", str(Path(__file__).with_name("janitor.py")), folder]
+    janitor = subprocess.Popen(
+        command, stdin=subprocess.PIPE, start_new_session=True
+    )  # Out of Ctrl-C's reach.
+    try:
+        yield Path(folder)
+    finally:
+        with uninterrupted():
+            janitor.communicate()
 
 
 def _join(address: str) -> None:
