@@ -94,9 +94,8 @@ def _scratch_folder() -> Iterator[Path]:
     fits = os.name == "nt" or len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMPORARY_FOLDER
     folder = tempfile.mkdtemp(prefix="ray", dir=None if fits else "/tmp")
     command = [sys.executable, "-P", str(Path(__file__).with_name("janitor.py")), folder]
-    janitor = subprocess.Popen(
-        command, stdin=subprocess.PIPE, start_new_session=True
-    )  # Out of Ctrl-C's reach.
+    # In a session of its own, out of Ctrl-C's reach.
+    janitor = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
     try:
         yield Path(folder)
     finally:
