@@ -83,6 +83,7 @@ def run_tuner(first: Trial, source: Source, share: Share, scratch: Path) -> None
             trial_dirname_creator=lambda trial: trial.trial_id,
             raise_on_failed_trial=False,
             verbose=0,
+            progress_reporter=tune.CLIReporter(),  # In a notebook, the default one clears the cell's output.
         )
     except Exception:
         if not errors:
