@@ -6,8 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from adacbm.cli.grids import print_grid
+from adacbm.data.dataset import SPLIT_TITLES
 from adacbm.errors import InputError, counted, some_of
-from adacbm.evaluation.names import METRICS, SPLIT_TITLES
+from adacbm.evaluation.names import METRICS
 from adacbm.reporting.table_files import tables_of
 from adacbm.runs.best import as_figure, choose_best, controls_of
 from adacbm.runs.plan_record import Cell

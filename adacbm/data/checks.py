@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from adacbm.data.dataset import Dataset, Example
+from adacbm.data.dataset import SPLIT_TITLES, Dataset, Example
 from adacbm.data.splits import SplitDataset, cases_of
 from adacbm.errors import counted
 
 FEW_CASES = 30
-SPLIT_WORDS = {"train": "training", "val": "validation", "test": "test"}
 SPLIT_PAIRS = (("test", "train"), ("val", "train"), ("test", "val"))
 """A split, and one that decides the model that is scored on it."""
 
@@ -25,7 +24,7 @@ def leak(data: SplitDataset) -> str | None:
     for seen_in in ("train", "val"):
         found = {split: leaked(data, split, other) for split, other in SPLIT_PAIRS if other == seen_in}
         shares = [
-            f"{len(examples):,} of {len(data.parts[split]):,} {SPLIT_WORDS[split]} images"
+            f"{len(examples):,} of {len(data.parts[split]):,} {SPLIT_TITLES[split]} images"
             for split, examples in found.items()
             if examples
         ]
@@ -38,7 +37,7 @@ def leak(data: SplitDataset) -> str | None:
             }
             return (
                 f"The split leaks: {' and '.join(shares)} have {' or '.join(sorted(links, reverse=True))} "
-                f"in the {SPLIT_WORDS[seen_in]} split, which flatters the scores."
+                f"in the {SPLIT_TITLES[seen_in]} split, which flatters the scores."
             )
     return None
 

@@ -21,7 +21,6 @@ METRICS = {
     "loss": Metric("loss", is_fraction=False, higher_is_better=False),
 }
 METRIC_KEYS = tuple(f"{split}/{name}" for split in SPLITS for name in METRICS)
-SPLIT_TITLES = {"train": "training", "val": "validation", "test": "test"}
 
 
 def metric_of(key: str) -> Metric:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from adacbm.data.dataset import SPLITS
+from adacbm.data.dataset import SPLIT_TITLES, SPLITS
 from adacbm.encoders.matching import readable
-from adacbm.evaluation.names import METRICS, SPLIT_TITLES
+from adacbm.evaluation.names import METRICS
 from adacbm.files import digest
 from adacbm.models.checkpoint import FILE_NAME, read_description
 from adacbm.reporting.formats import markdown_text as text

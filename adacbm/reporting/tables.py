@@ -3,8 +3,9 @@
 import statistics
 from dataclasses import dataclass
 
+from adacbm.data.dataset import SPLIT_TITLES
 from adacbm.errors import counted
-from adacbm.evaluation.names import SPLIT_TITLES, metric_of, split_of
+from adacbm.evaluation.names import metric_of, split_of
 from adacbm.runs.plan_record import Cell, PlanRecord, TableSpec
 from adacbm.runs.results import Results
 from adacbm.settings import as_text

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from adacbm.config import RunConfig
+from adacbm.config import RunConfig, TrainSettings
 from adacbm.runs.identity import Materials
 from adacbm.sweep.spec import Settings
 from adacbm.training.events import Run
@@ -29,3 +29,7 @@ class PlannedCell:
     @property
     def all_materials(self) -> tuple[Materials, ...]:
         return self.searched_materials or (self.materials,)
+
+    @property
+    def epochs(self) -> int:
+        return self.config[TrainSettings].epochs

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterable
 
-from adacbm.config import TrainSettings
 from adacbm.sweep.cells import PlannedCell
 from adacbm.sweep.recorder import Recorder
 from adacbm.sweep.source import Trial
@@ -26,7 +25,7 @@ class GridSource:
             self._seen.update(run.id for run in cell.runs)
             if runs:
                 self._queue.append((cell, runs))
-                self._recorder.tally.expect(_epochs(cell) * len(runs))
+                self._recorder.tally.expect(cell.epochs * len(runs))
 
     def next_trial(self) -> Trial | None:
         for _ in range(len(self._queue)):
@@ -35,9 +34,9 @@ class GridSource:
                 self._queue.append((cell, queued))
                 continue
             runs = self._undone(cell, queued)  # Another launch may have stored some meanwhile.
-            self._recorder.tally.expect(_epochs(cell) * (len(runs) - len(queued)))
+            self._recorder.tally.expect(cell.epochs * (len(runs) - len(queued)))
             if runs:
-                return self._recorder.start(cell, runs, _epochs(cell))
+                return self._recorder.start(cell, runs, cell.epochs)
         return None
 
     def tell(self, event: Event) -> bool:
@@ -52,7 +51,3 @@ class GridSource:
             else:
                 undone.append(run)
         return undone
-
-
-def _epochs(cell: PlannedCell) -> int:
-    return cell.config[TrainSettings].epochs

@@ -4,7 +4,6 @@ import dataclasses
 from collections import defaultdict, deque
 from dataclasses import dataclass
 
-from adacbm.config import TrainSettings
 from adacbm.sweep.cells import PlannedCell
 from adacbm.sweep.grid import GridSource
 from adacbm.sweep.recorder import Recorder
@@ -106,7 +105,7 @@ class SearchSource:
 
     def _judge(self, proposal: Proposal, event: Progress) -> bool:
         epoch, value = int(event.epoch["epoch"]), event.judged
-        is_last = epoch == proposal.cell.config[TrainSettings].epochs
+        is_last = epoch == proposal.cell.epochs
         if value is None or not proposal.study.report(proposal.number, epoch, value) or is_last:
             return False
         self._recorder.abandon(event.run_id, "pruned")
@@ -137,4 +136,4 @@ class SearchSource:
 
 def _weight(study: Study) -> int:
     """A candidate's share of the progress bar, whatever epochs it turns out to take."""
-    return study.cell.config[TrainSettings].epochs
+    return study.cell.epochs

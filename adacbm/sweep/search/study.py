@@ -8,7 +8,6 @@ import optuna
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from adacbm.config import TrainSettings
 from adacbm.evaluation.names import metric_of
 from adacbm.files import digest
 from adacbm.sweep.cells import PlannedCell
@@ -145,7 +144,7 @@ class Study:
         )
 
     def _pruner(self) -> optuna.pruners.BasePruner:
-        epochs = self.cell.config[TrainSettings].epochs
+        epochs = self.cell.epochs
         warmup = max(1, math.ceil(self._search.settings.warmup * epochs))
         return {
             "median": optuna.pruners.MedianPruner(n_startup_trials=RANDOM_START, n_warmup_steps=warmup),
