@@ -1,10 +1,11 @@
 """Parts that a setting chooses by name. Planning knows them without importing their code, or torch."""
 
 import pkgutil
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-from adacbm.settings import Section
+from adacbm.settings import Section, Value
 
 
 @dataclass(frozen=True)
@@ -14,9 +15,16 @@ class Part:
     settings: tuple[type[Section], ...] = ()
     """What it reads. A run that chooses this part ignores every other part's settings."""
     version: int = 1
-    """Enters the id of each run that uses it. Raise it with any change of a default or of a result."""
+    """Enters the id of each run that uses it. Raise it with any change of a default or of a result.
+
+    0 stays out of the id, so that a new setting's default part renames no run.
+    """
+    defaults: Mapping[str, Value] = field(default_factory=dict)
+    """Its own, where they differ from those that its settings declare."""
     reads_class_names: bool = False
-    """Whether it needs their embeddings, which are then made before any trial."""
+    """Of a selection: whether it needs their embeddings, which are then made before any trial."""
+    reads_images: bool = False
+    """Of a model: whether it trains the encoder, and so can't do with cached embeddings."""
 
     def load(self) -> Any:
         return pkgutil.resolve_name(self.target)
@@ -27,4 +35,6 @@ class Registry(dict[str, Part]):
 
 
 MODELS = Registry()
+ADAPTERS = Registry()
+LOSSES = Registry()
 SELECTIONS = Registry()

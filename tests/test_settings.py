@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adacbm.config import AdapterSettings, RunConfig, TrainSettings, known_settings
+from adacbm.config import RunConfig, known_settings
 from adacbm.registry import MODELS, SELECTIONS
+from adacbm.sections import AdapterSettings, TrainSettings
 from adacbm.settings import Setting, as_text
 
 KNOWN = known_settings()

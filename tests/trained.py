@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from PIL import Image
 
-from adacbm.config import AdapterSettings
 from adacbm.encoders.cache import EmbeddingCache
 from adacbm.encoders.sources import PREPROCESSING_VERSION, find_encoder
 from adacbm.files import digest, write
 from adacbm.models.adacbm import AdaCBM
 from adacbm.models.checkpoint import ModelDescription, checkpoint_bytes
+from adacbm.sections import AdapterSettings
 from tests.tiny import CLASSES, ENCODER, WIDTH
 
 SCRIPT = "</script><script>document.title = 'run'</script><!--"

@@ -8,9 +8,9 @@ import typer
 
 from adacbm.cli import options
 from adacbm.cli.grids import print_grid
-from adacbm.config import RunSettings
 from adacbm.errors import InputError, counted, some_of
 from adacbm.files import absolute, read_record, shown
+from adacbm.sections import RunSettings
 from adacbm.terminal import say, warn
 
 if TYPE_CHECKING:

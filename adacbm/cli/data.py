@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from adacbm.cli import options
-from adacbm.config import RunSettings, SplitSettings
 from adacbm.errors import Absent, InputError, counted, suggest
 from adacbm.files import absolute, shown
+from adacbm.sections import RunSettings, SplitSettings
 from adacbm.settings import Value, as_text
 from adacbm.terminal import say, warn
 

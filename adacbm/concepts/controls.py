@@ -2,8 +2,9 @@
 
 from adacbm.concepts.candidates import Candidates
 from adacbm.concepts.selection import Selection
-from adacbm.config import CountSettings, RunConfig
+from adacbm.config import RunConfig
 from adacbm.files import digest
+from adacbm.sections import CountSettings
 
 
 def at_random(candidates: Candidates, config: RunConfig, seed: int) -> Selection:
@@ -13,7 +14,7 @@ def at_random(candidates: Candidates, config: RunConfig, seed: int) -> Selection
         concept = candidates.concepts[position]
         return digest([seed, concept.class_name, concept.phrase])
 
-    k = config[CountSettings].k
+    k = config[CountSettings].count
     draws = [sorted(phrases.tolist(), key=lot) for phrases in candidates.by_class]
     return Selection(
         chosen=[position for draw in draws for position in draw[:k]],

@@ -6,8 +6,9 @@ import numpy as np
 
 from adacbm.concepts.candidates import BLOCK, Candidates, unit_rows
 from adacbm.concepts.selection import Selection
-from adacbm.config import FilterSettings, RunConfig
+from adacbm.config import RunConfig
 from adacbm.errors import some_of
+from adacbm.sections import FilterSettings
 
 Drops = Iterator[tuple[int, str]]
 
@@ -22,12 +23,12 @@ def by_filters(candidates: Candidates, config: RunConfig, seed: int) -> Selectio
         # A class with no concept could not be explained, so its best phrase survives in any case.
         survivors = [phrase for phrase in ranked if phrase not in dropped] or ranked[:1]
         dropped.pop(survivors[0], None)
-        chosen += survivors[: settings.k]
-        for phrase in survivors[settings.k :]:
-            dropped[phrase] = f"five-image cosine {match[phrase]:.3f} is not among the best {settings.k}"
-        if len(survivors) < min(settings.k, len(phrases)):
+        chosen += survivors[: settings.count]
+        for phrase in survivors[settings.count :]:
+            dropped[phrase] = f"five-image cosine {match[phrase]:.3f} is not among the best {settings.count}"
+        if settings.k != "all" and len(survivors) < min(settings.count, len(phrases)):
             short.append(f"'{name}' has {len(survivors)}")
-    note = f"label_free's filters leave fewer than {settings.k} concepts: {some_of(short)}."
+    note = f"label_free's filters leave fewer than {settings.count} concepts: {some_of(short)}."
     return Selection(chosen, dropped, (note,) if short else ())
 
 

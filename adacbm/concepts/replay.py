@@ -13,7 +13,7 @@ from adacbm.concepts.places import PoolPlaces
 from adacbm.concepts.pools import Pool, open_pool
 from adacbm.concepts.selection import select
 from adacbm.concepts.shelf import Shelf
-from adacbm.config import ConceptSettings, RunConfig, RunSettings, SplitSettings
+from adacbm.config import RunConfig
 from adacbm.data.catalog import OwnDataset, open_dataset
 from adacbm.data.dataset import Dataset
 from adacbm.data.feature_set import FeatureSet
@@ -21,6 +21,7 @@ from adacbm.data.splits import split_dataset
 from adacbm.encoders.embedder import Embedder
 from adacbm.encoders.sources import find_encoder
 from adacbm.errors import Absent, InputError
+from adacbm.sections import ConceptSettings, RunSettings, SplitSettings
 
 
 def with_dropped(

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from adacbm.concepts.candidates import Candidates
-from adacbm.config import ConceptSettings, RunConfig
+from adacbm.config import RunConfig
 from adacbm.registry import SELECTIONS
+from adacbm.sections import ConceptSettings
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 from adacbm.concepts.candidates import Candidates, unit_rows
 from adacbm.concepts.selection import Selection
-from adacbm.config import RunConfig, SubmodularSettings
+from adacbm.config import RunConfig
+from adacbm.sections import SubmodularSettings
 
 
 def by_submodular(candidates: Candidates, config: RunConfig, seed: int) -> Selection:
@@ -14,7 +15,7 @@ def by_submodular(candidates: Candidates, config: RunConfig, seed: int) -> Selec
     chosen, dropped = [], {}
     for phrases in candidates.by_class:
         units = unit_rows(candidates.embeddings[phrases]).astype(np.float64)
-        picks = _greedy(worth[phrases], settings.coverage_weight * (units @ units.T), settings.k)
+        picks = _greedy(worth[phrases], settings.coverage_weight * (units @ units.T), settings.count)
         chosen += phrases[picks].tolist()
         for place, phrase in enumerate(phrases[np.argsort(-worth[phrases], kind="stable")].tolist(), start=1):
             dropped[phrase] = f"adds less than each pick (discriminability ranks {place} of {len(phrases)})"

@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 from adacbm.concepts.candidates import Candidates
 from adacbm.concepts.selection import Selection
-from adacbm.config import RunConfig, UtilitySettings
+from adacbm.config import RunConfig
+from adacbm.sections import UtilitySettings
 
 GAMMA_STEP = 0.1
 
@@ -14,7 +15,7 @@ def by_utility(candidates: Candidates, config: RunConfig, seed: int) -> Selectio
     settings = config[UtilitySettings]
     chosen, dropped = [], {}
     for phrases, correlation in zip(candidates.by_class, candidates.correlations, strict=True):
-        picks, repeated = _pick(candidates.utility[phrases], correlation, settings.k, settings.gamma)
+        picks, repeated = _pick(candidates.utility[phrases], correlation, settings.count, settings.gamma)
         chosen += phrases[picks].tolist()
         for at in sorted(set(range(len(phrases))).difference(picks)):
             if at in repeated:

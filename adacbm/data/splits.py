@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from adacbm.config import SplitSettings
 from adacbm.data.dataset import SPLITS, Dataset, Example
 from adacbm.data.paper_split import paper_splits
 from adacbm.errors import InputError, counted, some_of
 from adacbm.files import digest, shown
+from adacbm.sections import SplitSettings
 
 MIN_TRAINING_IMAGES = 2  # Welch's t needs a variance.
 FEW_GROUPS = 5

@@ -19,6 +19,18 @@ METRICS = {
     "macro_f1": Metric("macro F1"),
     "auroc": Metric("AUROC"),
     "loss": Metric("loss", is_fraction=False, higher_is_better=False),
+    "ece": Metric("expected calibration error", higher_is_better=False),
+    "kappa": Metric("quadratic kappa", is_fraction=False),
+    "agreement": Metric("agreement", is_fraction=False),
+    "agreement_within_class": Metric("agreement within class", is_fraction=False),
+    "words_accuracy": Metric("accuracy from the words"),
+    "attribute_auroc": Metric("AUROC against attributes"),
+    "attribute_auroc_within_class": Metric("AUROC against attributes within class"),
+    "frozen_attribute_auroc": Metric("frozen AUROC against attributes"),
+    "frozen_attribute_auroc_within_class": Metric("frozen AUROC against attributes within class"),
+    "accuracy_without_image_norm": Metric("accuracy with the image's norm at 1"),
+    "accuracy_without_text_norm": Metric("accuracy with the phrase's norm at 1"),
+    "accuracy_without_cosine": Metric("accuracy with the cosine at 1"),
 }
 METRIC_KEYS = tuple(f"{split}/{name}" for split in SPLITS for name in METRICS)
 

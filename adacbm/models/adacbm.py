@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from adacbm.concepts.candidates import ConceptSet
-from adacbm.config import AdapterSettings, RunConfig
+from adacbm.config import RunConfig
+from adacbm.sections import AdapterSettings
 
 LEAKY_SLOPE = 0.01
 

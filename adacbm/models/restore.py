@@ -7,7 +7,7 @@ import safetensors.torch
 import torch
 
 from adacbm.concepts.candidates import ConceptSet
-from adacbm.config import RunConfig, RunSettings, known_settings
+from adacbm.config import RunConfig, known_settings
 from adacbm.encoders.matching import MatchingEncoder
 from adacbm.encoders.sources import PREPROCESSING_VERSION
 from adacbm.errors import InputError
@@ -15,6 +15,7 @@ from adacbm.files import shown
 from adacbm.models.adacbm import AdaCBM
 from adacbm.models.checkpoint import ModelDescription, damaged, newer
 from adacbm.registry import MODELS
+from adacbm.sections import RunSettings
 from adacbm.settings import as_text
 
 

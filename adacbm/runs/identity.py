@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from adacbm.concepts.pools import Pool
-from adacbm.config import RunConfig, SplitSettings
+from adacbm.config import RunConfig
 from adacbm.data.splits import SplitDataset
 from adacbm.encoders.sources import PREPROCESSING_VERSION, EncoderSource
 from adacbm.files import digest
+from adacbm.sections import SplitSettings
 from adacbm.settings import Value
 
 _STAND_FOR_MATERIALS = {

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from adacbm.config import RunConfig, TrainSettings
+from adacbm.config import RunConfig
 from adacbm.runs.identity import Materials
+from adacbm.sections import TrainSettings
 from adacbm.sweep.spec import Settings
 from adacbm.training.events import Run
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from adacbm.config import RunSettings
 from adacbm.data import checks
 from adacbm.data.splits import SplitDataset
 from adacbm.runs.plan_record import Cell, DataSummary, PlanRecord, SearchRecord
+from adacbm.sections import RunSettings
 from adacbm.settings import Value
 from adacbm.sweep.cells import PlannedCell
 from adacbm.sweep.labels import path_labels

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from adacbm.concepts.pools import NotGenerated, Pool, PoolPlaces, open_pool
-from adacbm.config import ConceptSettings, RunConfig, RunSettings, SplitSettings
+from adacbm.config import RunConfig
 from adacbm.data.catalog import open_dataset
 from adacbm.data.dataset import Dataset, Embeddings
 from adacbm.data.splits import split_dataset
@@ -13,6 +13,7 @@ from adacbm.encoders.sources import find_encoder
 from adacbm.errors import Absent, InputError
 from adacbm.registry import SELECTIONS
 from adacbm.runs.identity import Materials
+from adacbm.sections import ConceptSettings, RunSettings, SplitSettings
 from adacbm.sweep.spec import Sweep
 
 Found = TypeVar("Found")

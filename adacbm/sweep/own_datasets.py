@@ -2,10 +2,11 @@
 
 from collections.abc import Collection
 
-from adacbm.config import RunSettings, known_settings
+from adacbm.config import known_settings
 from adacbm.data.catalog import BUILT_IN, is_manifest
 from adacbm.data.manifest_columns import USUAL_NAMES
 from adacbm.data.own import OwnDataset
+from adacbm.sections import RunSettings
 from adacbm.settings import Setting, as_text
 from adacbm.sweep.nodes import Node
 from adacbm.sweep.spec import Settings, Sweep

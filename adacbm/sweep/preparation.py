@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from adacbm.config import ConceptSettings, RunConfig, RunSettings, SplitSettings
+from adacbm.config import RunConfig
 from adacbm.data.catalog import BUILT_IN, open_dataset
 from adacbm.encoders.embedder import Embedder
 from adacbm.errors import Absent
 from adacbm.runs.identity import Materials
+from adacbm.sections import ConceptSettings, RunSettings, SplitSettings
 from adacbm.sweep.cells import PlannedCell
 from adacbm.sweep.inputs import InputLoader
 from adacbm.sweep.plan import Plan

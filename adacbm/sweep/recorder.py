@@ -4,11 +4,11 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from adacbm.config import TrainSettings
 from adacbm.interrupts import uninterrupted
 from adacbm.runs.plan_record import Member
 from adacbm.runs.run_files import save_run
 from adacbm.runs.store import RunStore
+from adacbm.sections import TrainSettings
 from adacbm.sweep.cells import PlannedCell
 from adacbm.sweep.describe import Describer
 from adacbm.sweep.inputs import InputLoader

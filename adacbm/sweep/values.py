@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 
 from adacbm.concepts.pools import POOL_NAMES
-from adacbm.config import MAX_SEED, AnySection, known_settings
+from adacbm.config import AnySection, known_settings
 from adacbm.data.catalog import BUILT_IN
 from adacbm.encoders.sources import is_encoder_name
 from adacbm.errors import suggest
 from adacbm.evaluation.names import METRIC_KEYS, split_of
 from adacbm.runs.plan_record import TableSpec
+from adacbm.sections import MAX_SEED
 from adacbm.settings import Setting, Value, as_text
 from adacbm.sweep.nodes import Node, given_twice
 from adacbm.sweep.spec import MAX_RUNS, VARIANT, Condition, Settings, Sweep

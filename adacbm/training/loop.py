@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from adacbm.config import TrainSettings
+from adacbm.sections import TrainSettings
 from adacbm.training.events import Epoch
 
 MOMENTUM = 0.9

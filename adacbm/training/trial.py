@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from adacbm.config import RunSettings, TrainSettings
 from adacbm.errors import describe
 from adacbm.evaluation.concept_statistics import concept_statistics
 from adacbm.evaluation.metrics import score
 from adacbm.registry import MODELS
+from adacbm.sections import RunSettings, TrainSettings
 from adacbm.training.events import Epoch, Event, Failed, Finished, Inputs, Progress, Run
 from adacbm.training.loop import OnDevice, fit, predict
 

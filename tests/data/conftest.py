@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from adacbm.config import SplitSettings
 from adacbm.data.catalog import open_dataset
 from adacbm.data.splits import split_dataset
+from adacbm.sections import SplitSettings
 from adacbm.sweep.nodes import read_yaml
 from adacbm.sweep.own_datasets import read_own_dataset
 

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import adacbm.concepts
-from adacbm.config import SplitSettings
 from adacbm.data import checks
 from adacbm.data.catalog import BUILT_IN, open_dataset
 from adacbm.data.splits import split_dataset
 from adacbm.errors import Absent, InputError
+from adacbm.sections import SplitSettings
 from tests import tiny
 
 METADATA = [

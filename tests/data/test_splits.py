@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adacbm.config import SplitSettings
 from adacbm.data import checks
 from adacbm.data.dataset import Dataset, Embeddings, Example
 from adacbm.data.feature_set import FeatureSet
 from adacbm.data.splits import split_dataset
 from adacbm.errors import InputError
+from adacbm.sections import SplitSettings
 from tests import tiny
 
 

@@ -7,8 +7,8 @@ import torch
 from torch.nn.functional import cross_entropy, one_hot
 from torch.overrides import TorchFunctionMode
 
-from adacbm.config import AdapterSettings, TrainSettings
 from adacbm.models.adacbm import AdaCBM
+from adacbm.sections import AdapterSettings, TrainSettings
 from adacbm.training.loop import OnDevice, fit, predict
 
 _READS_THE_DEVICE = {"item", "tolist", "numpy", "cpu", "to", "nonzero", "unique", "bincount", "masked_select"}

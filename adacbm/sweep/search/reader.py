@@ -2,8 +2,8 @@
 
 import math
 
-from adacbm.config import SplitSettings
 from adacbm.errors import suggest
+from adacbm.sections import SplitSettings
 from adacbm.settings import Setting, as_text
 from adacbm.sweep.labels import path_labels
 from adacbm.sweep.nodes import Node

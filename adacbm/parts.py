@@ -1,0 +1,39 @@
+"""Our own models, adapters, losses and selections. Each is one file, and one entry here."""
+
+from adacbm import sections as s
+from adacbm.registry import ADAPTERS, LOSSES, MODELS, SELECTIONS, Part
+
+_ON_IMAGES = (s.TrainSettings, s.EncoderTrainingSettings)
+_ADAMW = {"train.optimizer": "adamw", "train.schedule": "constant"}
+_FINE_TUNING = _ADAMW | {"train.epochs": 10, "train.batch_size": 32, "train.lr": 1e-3}
+
+MODELS["adacbm"] = Part(
+    "adacbm.models.adacbm:build",
+    (s.ConceptSettings, s.AdapterSettings, s.TrainSettings, s.FaithfulnessSettings),
+)
+MODELS["linear"] = Part("adacbm.models.probes:linear", (s.TrainSettings,))
+MODELS["mlp"] = Part("adacbm.models.probes:mlp", (s.ImageAdapterSettings, s.TrainSettings))
+MODELS["logistic"] = Part("adacbm.models.logistic:build", (s.LogisticSettings, s.WeightingSettings))
+MODELS["labo"] = Part(
+    "adacbm.models.labo:build",
+    (s.ConceptSettings, s.TrainSettings),
+    defaults=_ADAMW | {"concepts.selection": "submodular", "train.weight_decay": 0.0},
+)
+MODELS["label_free"] = Part(
+    "adacbm.models.label_free:build",
+    (s.ConceptSettings, s.LabelFreeSettings, s.WeightingSettings),
+    defaults={"concepts.selection": "label_free", "concepts.k": "all"},
+)
+
+ADAPTERS["plain"] = Part("adacbm.models.adapters:plain", version=0)
+ADAPTERS["residual"] = Part("adacbm.models.adapters:Residual")
+
+LOSSES["cross_entropy"] = Part("adacbm.training.losses:cross_entropy", version=0)
+
+SELECTIONS["utility"] = Part("adacbm.concepts.utility:by_utility", (s.UtilitySettings,))
+SELECTIONS["submodular"] = Part("adacbm.concepts.submodular:by_submodular", (s.SubmodularSettings,))
+SELECTIONS["label_free"] = Part(
+    "adacbm.concepts.label_free:by_filters", (s.FilterSettings,), reads_class_names=True
+)
+SELECTIONS["random"] = Part("adacbm.concepts.controls:at_random", (s.CountSettings,))
+SELECTIONS["all"] = Part("adacbm.concepts.controls:whole_pool")
