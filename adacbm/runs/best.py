@@ -12,7 +12,11 @@ from adacbm.runs.results import Results
 from adacbm.runs.where import Where, cells_where, seeds_where
 from adacbm.settings import as_text
 
-CONTROLS = {"adapter.position": ("none",), "concepts.selection": ("random",)}
+CONTROLS = {
+    "adapter.position": ("none",),
+    "concepts.selection": ("random",),
+    "concepts.pool": ("nonsense", "shuffled"),
+}
 """Settings that a sweep holds for comparison alone."""
 ANYWHERE: Where = MappingProxyType({})
 

@@ -35,7 +35,7 @@ def _on_short_pools(cells: Sequence[PlannedCell]) -> Iterator[str]:
     for materials, k in dict.fromkeys(
         (cell.materials, cell.config.values.get("concepts.k")) for cell in cells
     ):
-        sizes = Counter(concept.class_name for concept in materials.pool.concepts)
+        sizes = Counter(concept.class_name for concept in materials.pool.concepts) if materials.pool else {}
         if short := [
             f"'{name}' has {size}" for name, size in sizes.items() if isinstance(k, int) and size < k
         ]:

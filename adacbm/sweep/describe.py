@@ -17,7 +17,7 @@ from adacbm.sweep.values import NAME_OR_PATH
 class Describer:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        in_cells = [cell.config.values[key] for cell in plan.cells for key in NAME_OR_PATH]
+        in_cells = [cell.config.values.get(key, "") for cell in plan.cells for key in NAME_OR_PATH]
         searched = [value for key in NAME_OR_PATH for value in plan.sweep.search.choices(key)]
         on_axes = [value for key in NAME_OR_PATH for value in plan.sweep.axes.get(key, [])]
         self._labels = path_labels(map(str, [*in_cells, *searched, *on_axes, *plan.left_out]))

@@ -28,6 +28,10 @@ class Resources(Section):
     prefix = "resources."
     cpu: int = setting(1, minimum=1)
     gpu: float | str = setting("auto", float, choices=("auto",), minimum=0, maximum=1)
+    stack: bool | str = setting("auto", bool, choices=("auto",))
+    """Whether a cell's seeds train as one stacked model. `auto` is on a GPU only."""
+    graphs: bool = setting(False)
+    """Whether steps are replayed as CUDA graphs."""
 
 
 @dataclass(frozen=True)
