@@ -28,7 +28,18 @@ class WandbSettings(Section):
 class TableSpec:
     rows: list[str]
     columns: list[str]
-    value: str = "test/accuracy"
+    value: str | list[str] = "test/accuracy"
+    reference: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    """What singles out the cells that the others are compared with."""
+    published: bool = False
+    """Whether the paper's figures stand beside ours."""
+
+    @property
+    def metrics(self) -> list[str]:
+        """Agreement never stands alone, as nonsense phrases can reach a high one."""
+        keys = [self.value] if isinstance(self.value, str) else self.value
+        checks = [key.partition("/")[0] + "/words_accuracy" for key in keys if "/agreement" in key]
+        return list(dict.fromkeys(keys + checks))
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,10 @@ class DataSummary:
     """Images by split and class."""
     caveats: list[str]
     """What a reader of this data's results must be told."""
+    builtin: str = ""
+    """The built-in dataset that it is, or that its features were made from."""
+    grades: list[str] = dataclasses.field(default_factory=list)
+    """The classes in order, if they are graded."""
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,14 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
 
 from adacbm.concepts.pools import POOL_NAMES
 from adacbm.config import AnySection, known_settings
 from adacbm.data.catalog import BUILT_IN
 from adacbm.encoders.sources import is_encoder_name
 from adacbm.errors import suggest
-from adacbm.evaluation.names import METRIC_KEYS, split_of
+from adacbm.evaluation.names import METRIC_KEYS, METRICS, split_of
 from adacbm.runs.plan_record import TableSpec
 from adacbm.sections import MAX_SEED
 from adacbm.settings import Setting, Value, as_text
@@ -83,7 +84,7 @@ class ValueReader:
         return condition
 
     def table(self, node: Node) -> TableSpec:
-        entries = node.entries(("rows", "columns", "value"))
+        entries = node.entries(("rows", "columns", "value", "reference", "published"))
         key = Setting("", str, choices=self.known_or_variant)
         rows, columns = (
             [str(item.parse(key)) for item in entries[side].items()] if side in entries else []
@@ -91,9 +92,14 @@ class ValueReader:
         )
         if repeated := [key for key, count in Counter(rows + columns).items() if count > 1]:
             raise node.error(f"names '{repeated[0]}' twice. Keep it in the rows or in the columns.")
-        return TableSpec(
-            rows, columns, _metric_key(entries["value"]) if "value" in entries else TableSpec.value
-        )
+        spec = TableSpec(rows, columns)
+        if "value" in entries:
+            keys = _distinct(entries["value"], self._table_metric, "is empty. Name a metric, or remove it.")
+            spec = dataclasses.replace(spec, value=list(map(str, keys)))
+        if "reference" in entries:
+            spec = dataclasses.replace(spec, reference=self._reference(entries["reference"]))
+        published = "published" in entries and entries["published"].parse(Setting(False, bool))
+        return dataclasses.replace(spec, published=bool(published))
 
     def names_for(self, key: str) -> Collection[str]:
         return {
@@ -103,6 +109,19 @@ class ValueReader:
 
     def is_name(self, key: str, text: str) -> bool:
         return is_encoder_name(text) if key == "encoder" else text in self.names_for(key)
+
+    def _table_metric(self, node: Node) -> str:
+        """A dataset's name in the split's place means what `adacbm evaluate` scores on it."""
+        name = split_of(node.text())
+        is_external = name in self.names_for("dataset")
+        return _metric_key(node, [f"{name}/{metric}" for metric in METRICS] if is_external else METRIC_KEYS)
+
+    def _reference(self, node: Node) -> dict[str, list[str]]:
+        """A path counts by its last part, as a plan's tables may be sent to W&B."""
+        return {
+            key: [Path(text).name if Path(text).is_absolute() else text for text in map(as_text, values)]
+            for key, values in self.condition(node).items()
+        }
 
     def _parse(self, key: str, node: Node) -> Value:
         if key in NAME_OR_PATH and not self.is_name(key, node.text()):
@@ -135,7 +154,7 @@ def read_metric(node: Node) -> str:
     return _metric_key(node, [key for key in reversed(METRIC_KEYS) if split_of(key) != "test"])
 
 
-def _metric_key(node: Node, keys: Collection[str] = METRIC_KEYS) -> str:
+def _metric_key(node: Node, keys: Collection[str]) -> str:
     return str(node.parse(Setting("", str, choices=keys)))
 
 
