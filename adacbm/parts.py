@@ -8,19 +8,19 @@ _ADAMW = {"train.optimizer": "adamw", "train.schedule": "constant"}
 _FINE_TUNING = _ADAMW | {"train.epochs": 10, "train.batch_size": 32, "train.lr": 1e-3}
 
 MODELS["adacbm"] = Part(
-    "adacbm.models.adacbm:build",
+    "adacbm.models.adacbm:AdaCBM",
     (s.ConceptSettings, s.AdapterSettings, s.TrainSettings, s.FaithfulnessSettings),
 )
 MODELS["linear"] = Part("adacbm.models.probes:linear", (s.TrainSettings,))
 MODELS["mlp"] = Part("adacbm.models.probes:mlp", (s.ImageAdapterSettings, s.TrainSettings))
-MODELS["logistic"] = Part("adacbm.models.logistic:build", (s.LogisticSettings, s.WeightingSettings))
+MODELS["logistic"] = Part("adacbm.models.logistic:Logistic", (s.LogisticSettings, s.WeightingSettings))
 MODELS["labo"] = Part(
-    "adacbm.models.labo:build",
+    "adacbm.models.labo:LaBo",
     (s.ConceptSettings, s.TrainSettings),
     defaults=_ADAMW | {"concepts.selection": "submodular", "train.weight_decay": 0.0},
 )
 MODELS["label_free"] = Part(
-    "adacbm.models.label_free:build",
+    "adacbm.models.label_free:LabelFree",
     (s.ConceptSettings, s.LabelFreeSettings, s.WeightingSettings),
     defaults={"concepts.selection": "label_free", "concepts.k": "all"},
 )

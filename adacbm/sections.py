@@ -20,7 +20,7 @@ class RunSettings(Section):
 @dataclass(frozen=True)
 class SplitSettings(Section):
     prefix = "split."
-    source: str = setting("given", choices=("given", "grouped", "paper"))
+    source: str = setting("given", choices=("given", "grouped", "ungrouped", "paper"))
     val_fraction: float = setting(0.1, minimum=0, below=1)
     test_fraction: float = setting(0.2, above=0, below=1)
     seed: int = setting(0, minimum=0, maximum=MAX_SEED)

@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from PIL import Image
 
+from adacbm.config import RunConfig
 from adacbm.encoders.cache import EmbeddingCache
 from adacbm.encoders.sources import PREPROCESSING_VERSION, find_encoder
 from adacbm.files import digest, write
 from adacbm.models.adacbm import AdaCBM
+from adacbm.models.base import Shape
 from adacbm.models.checkpoint import ModelDescription, checkpoint_bytes
-from adacbm.sections import AdapterSettings
 from tests.tiny import CLASSES, ENCODER, WIDTH
 
 SCRIPT = "</script><script>document.title = 'run'</script><!--"
@@ -27,7 +28,10 @@ def random_model(position="image", layers=1, labels=LABELS, seed=0, concepts=Non
     torch.manual_seed(seed)
     mask = torch.nn.functional.one_hot(torch.tensor(labels)).float()
     concepts = torch.randn(len(labels), WIDTH) if concepts is None else torch.tensor(concepts).float()
-    model = AdaCBM(concepts, mask, AdapterSettings(position, layers)).requires_grad_(False)
+    model = AdaCBM(
+        RunConfig.resolve({"adapter.position": position, "adapter.layers": layers}),
+        Shape(concepts.shape[1], mask.shape[1], concepts, mask),
+    ).requires_grad_(False)
     for weights in (model.V, model.alpha, model.beta):
         weights.normal_(std=0.5)
     return model
@@ -36,7 +40,7 @@ def random_model(position="image", layers=1, labels=LABELS, seed=0, concepts=Non
 def write_model(folder="model", model=None, **changes):
     model = model or random_model()
     description = ModelDescription(
-        {}, list(CLASSES), PHRASES, ENCODER, "test-revision", PREPROCESSING_VERSION
+        {}, list(CLASSES), PHRASES, ENCODER, "test-revision", PREPROCESSING_VERSION, model.concepts.shape[1]
     )
     weights = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
     content = checkpoint_bytes(weights, dataclasses.replace(description, **changes))

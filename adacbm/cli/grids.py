@@ -7,8 +7,8 @@ from rich.cells import cell_len
 from adacbm.terminal import printable, say
 
 
-def print_grid(rows: Sequence[Sequence[str]], labels: int) -> None:
-    """The first row is the header; the first `labels` columns are text, the rest figures.
+def print_grid(rows: Sequence[Sequence[str]], labels: int, headers: int = 1) -> None:
+    """The first `headers` rows are the header; the first `labels` columns are text, the rest figures.
 
     Padded by hand, as a table that fits itself to a narrow terminal cuts figures short.
     """
@@ -21,7 +21,8 @@ def print_grid(rows: Sequence[Sequence[str]], labels: int) -> None:
             cell + gaps[at] if at < labels else gaps[at] + cell for at, cell in enumerate(row)
         ).rstrip()
 
-    say(line(texts[0]), style="bold")
+    for row in texts[:headers]:
+        say(line(row), style="bold")
     say(line(["─" * width for width in widths]), style="dim")
-    for row in texts[1:]:
+    for row in texts[headers:]:
         say(line(row))

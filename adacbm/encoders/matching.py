@@ -28,10 +28,15 @@ def readable(identity: str) -> str:
 
 class MatchingEncoder:
     def __init__(
-        self, identity: str, revision: str, phrases: Mapping[str, NDArray[Any]], given: str | None = None
+        self,
+        identity: str,
+        revision: str,
+        width: int,
+        phrases: Mapping[str, NDArray[Any]],
+        given: str | None = None,
     ) -> None:
-        """The first three are what a checkpoint holds; `given` is where the user says that it is."""
-        self._identity, self._revision, self._phrases = identity, revision, phrases
+        """The first four are what a checkpoint holds; `given` is where the user says that it is."""
+        self._identity, self._revision, self._width, self._phrases = identity, revision, width, phrases
         self._given = given if given is None or is_encoder_name(given) else str(absolute(given))
         self._warned = False
 
@@ -58,7 +63,7 @@ class MatchingEncoder:
             fix = "`adacbm pull --with-encoder` makes a folder that needs no network."
             raise Absent(absent.name, f"{absent.reason} {fix}") from absent
         embeddings = np.stack([by_digest[example.digest] for example in dataset.examples])
-        if embeddings.shape[1:] != next(iter(self._phrases.values())).shape:
+        if embeddings.shape[1] != self._width:
             raise self._another(self._source, "its embeddings have another size")
         self._check_revision(self._embedder.revision)
         return embeddings

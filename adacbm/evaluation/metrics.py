@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax, logsumexp
 from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
+from adacbm.evaluation.calibration import expected_calibration_error
+
 
 def score(logits: NDArray[np.floating[Any]], labels: NDArray[np.int64]) -> dict[str, float | None]:
     """A metric that is undefined is `None`."""
@@ -23,6 +25,7 @@ def score(logits: NDArray[np.floating[Any]], labels: NDArray[np.int64]) -> dict[
         "macro_f1": float(f1),
         "auroc": float(np.mean(list(one_against_rest))) if len(present) > 1 else None,
         "loss": float(-log_probabilities[np.arange(len(labels)), labels].mean()),
+        "ece": expected_calibration_error(logits, labels),
     }
 
 

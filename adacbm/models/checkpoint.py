@@ -31,6 +31,12 @@ class ModelDescription:
     encoder: str
     encoder_revision: str
     preprocessing_version: int
+    width: int
+    metrics: dict[str, float | None] = dataclasses.field(default_factory=dict)
+    by_concept: dict[str, list[float | None]] = dataclasses.field(default_factory=dict)
+    """The figures of `concepts.csv`, unrounded."""
+    temperature: float | None = None
+    """Fitted on the validation split, if there was one."""
 
 
 def checkpoint_bytes(weights: Mapping[str, NDArray[Any]], description: ModelDescription) -> bytes:

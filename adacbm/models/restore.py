@@ -2,45 +2,43 @@
 
 from pathlib import Path
 
-import numpy as np
 import safetensors.torch
 import torch
+from torch import nn
 
-from adacbm.concepts.candidates import ConceptSet
 from adacbm.config import RunConfig, known_settings
 from adacbm.encoders.matching import MatchingEncoder
 from adacbm.encoders.sources import PREPROCESSING_VERSION
 from adacbm.errors import InputError
 from adacbm.files import shown
-from adacbm.models.adacbm import AdaCBM
+from adacbm.models.base import ConceptModel, Shape
 from adacbm.models.checkpoint import ModelDescription, damaged, newer
-from adacbm.registry import MODELS
-from adacbm.sections import RunSettings
 from adacbm.settings import as_text
 
 
-def restore(file: Path, description: ModelDescription) -> AdaCBM:
+def restore(file: Path, description: ModelDescription) -> nn.Module:
     config = _config(file, description)
     weights = safetensors.torch.load(file.read_bytes())
-    phrases = len(description.phrases)
+    width, classes, phrases = description.width, len(description.classes), len(description.phrases)
     try:
         # Only the shapes count: the stored weights replace all that is built from this.
-        blank = np.zeros((phrases, weights["concepts"].shape[1]))
-        concepts = ConceptSet((), blank, np.zeros(phrases, np.int64), np.zeros(phrases))
-        build = MODELS[config[RunSettings].model].load()
+        shape = Shape(width, classes, torch.zeros(phrases, width), torch.zeros(phrases, classes))
         with torch.random.fork_rng(devices=[]):
-            model: AdaCBM = build(config, concepts, len(description.classes))
+            model: nn.Module = config.model.load()(config, shape)
         model.load_state_dict(weights)
-    except (KeyError, IndexError, RuntimeError) as error:
+    except RuntimeError as error:
         raise damaged(file, "its weights do not fit its description") from error
     if not all(tensor.isfinite().all() for tensor in model.state_dict().values()):
         raise damaged(file, "some of its weights are not finite")
     return model.eval().requires_grad_(False)
 
 
-def encoder_of(model: AdaCBM, description: ModelDescription, given: str | None) -> MatchingEncoder:
-    phrases = dict(zip(description.phrases, model.concepts.numpy(), strict=True))
-    return MatchingEncoder(description.encoder, description.encoder_revision, phrases, given)
+def encoder_of(model: nn.Module, description: ModelDescription, given: str | None) -> MatchingEncoder:
+    embeddings = model.concepts.numpy() if isinstance(model, ConceptModel) else []
+    phrases = dict(zip(description.phrases, embeddings, strict=False))
+    return MatchingEncoder(
+        description.encoder, description.encoder_revision, description.width, phrases, given
+    )
 
 
 def _config(file: Path, description: ModelDescription) -> RunConfig:

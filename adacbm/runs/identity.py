@@ -24,7 +24,8 @@ class Materials:
     """What a cell's names, paths and split settings turned out to mean."""
 
     data: SplitDataset
-    pool: Pool
+    pool: Pool | None
+    """None for a model with no concepts."""
     encoder: EncoderSource
     with_class_names: bool = False
 
@@ -32,7 +33,7 @@ class Materials:
     def texts(self) -> list[str]:
         """All that the encoder is to read."""
         class_names = self.data.dataset.classes if self.with_class_names else ()
-        return [*(concept.phrase for concept in self.pool.concepts), *class_names]
+        return [*(concept.phrase for concept in self.pool.concepts), *class_names] if self.pool else []
 
 
 def method_settings(config: RunConfig) -> dict[str, Value]:
@@ -48,7 +49,7 @@ def signature(config: RunConfig, materials: Materials) -> dict[str, object]:
         },
         "versions": config.versions(),
         "data": materials.data.fingerprint,
-        "pool": materials.pool.fingerprint,
+        "pool": materials.pool and materials.pool.fingerprint,
         "encoder": [materials.encoder.identity, PREPROCESSING_VERSION],
     }
 

@@ -10,12 +10,14 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 import adacbm
 from adacbm.concepts.candidates import ConceptSet
 from adacbm.data.splits import SplitDataset
 from adacbm.encoders.sources import PREPROCESSING_VERSION
 from adacbm.evaluation.by_class import class_figures, confusion_matrix
+from adacbm.evaluation.calibration import fit_temperature
 from adacbm.files import write, write_csv, write_json
 from adacbm.models.checkpoint import ModelDescription, checkpoint_bytes
 from adacbm.runs.identity import Materials, method_settings, signature
@@ -29,17 +31,27 @@ def save_run(
     run: Run,
     attempt: str,
     materials: Materials,
-    concepts: ConceptSet,
+    concepts: ConceptSet | None,
     revision: str,
     finished: Finished,
 ) -> None:
+    temperature = None
+    if "val" in finished.logits:
+        temperature = fit_temperature(finished.logits["val"], _labels(materials.data, "val"))
     description = ModelDescription(
         settings=method_settings(run.config),
         classes=list(materials.data.dataset.classes),
-        phrases=[concept.phrase for concept in concepts.concepts],
+        phrases=[concept.phrase for concept in concepts.concepts] if concepts else [],
         encoder=materials.encoder.identity,
         encoder_revision=revision,
         preprocessing_version=PREPROCESSING_VERSION,
+        width=finished.width,
+        metrics=finished.metrics,
+        by_concept={
+            name: [figure if math.isfinite(figure) else None for figure in column]
+            for name, column in finished.by_concept.items()
+        },
+        temperature=temperature,
     )
     config = {
         "settings": dict(run.config.values),
@@ -50,12 +62,15 @@ def save_run(
         "attempt": attempt,
         "metrics": finished.metrics,
         **_by_class(materials.data, finished),
-        "concepts": len(concepts.concepts),
-        "concepts_author": materials.pool.author,
+        "temperature": temperature,
+        "concepts": finished.concepts,
+        "concepts_author": materials.pool and materials.pool.author,
+        "kept_epoch": finished.kept_epoch,
         "seconds": round(finished.seconds, 3),
         "finished_at": datetime.now(UTC).isoformat(timespec="seconds"),
         "device": finished.device,
         "threads": finished.threads,
+        "stacked": finished.stacked,
         "torch": finished.torch_version,
         "adacbm": adacbm.__version__,
         "commit": _commit(),
@@ -64,18 +79,22 @@ def save_run(
     with store.saving(run.id) as folder:
         write_json(folder / "config.json", {"format": FORMAT, "run_id": run.id, **config})
         write_csv(folder / "history.csv", finished.history)
-        write_csv(folder / "concepts.csv", list(_concept_rows(concepts, finished)))
+        write_csv(folder / "concepts.csv", list(_concept_rows(concepts, finished)) if concepts else [])
         write_csv(folder / "predictions.csv", list(_prediction_rows(materials.data, finished)))
         write(folder / "model.safetensors", checkpoint_bytes(finished.weights, description))
         result["files"] = {path.name: seal(path) for path in sorted(folder.iterdir())}
         write_json(folder / "result.json", with_own_digest({"format": FORMAT, "run_id": run.id, **result}))
 
 
+def _labels(data: SplitDataset, split: str) -> NDArray[np.int64]:
+    number = {name: position for position, name in enumerate(data.dataset.classes)}
+    return np.array([number[example.label] for example in data.parts[split]])
+
+
 def _by_class(data: SplitDataset, finished: Finished) -> dict[str, object]:
     classes = data.dataset.classes
     confusion = {
-        split: confusion_matrix(logits, np.array([classes.index(one.label) for one in data.parts[split]]))
-        for split, logits in finished.logits.items()
+        split: confusion_matrix(logits, _labels(data, split)) for split, logits in finished.logits.items()
     }
     by_class = {
         split: {name: class_figures(matrix, label) for label, name in enumerate(classes)}

@@ -42,7 +42,9 @@ class InputLoader:
     def features(self, materials: Materials) -> FeatureSet:
         return self._features[materials.data, materials.encoder]
 
-    def concepts(self, run: Run, materials: Materials) -> ConceptSet:
+    def concepts(self, run: Run, materials: Materials) -> ConceptSet | None:
+        if materials.pool is None:
+            return None
         selection = select(self._candidates[materials], run.config, run.seed)
         chosen = tuple(selection.chosen)
         if (materials, chosen) not in self._concepts:
@@ -55,11 +57,13 @@ class InputLoader:
         return self._revisions[materials.encoder]
 
     def _load_one(self, materials: Materials, embedder: Embedder) -> None:
-        phrases = [concept.phrase for concept in materials.pool.concepts]
         by_phrase = embedder.phrases(materials.texts)
         if (key := (materials.data, materials.encoder)) not in self._features:
             self._features[key] = FeatureSet.of(materials.data, embedder.images(materials.data.dataset))
-        features, embeddings = self._features[key], np.stack([by_phrase[phrase] for phrase in phrases])
+        if materials.pool is None:
+            return
+        features = self._features[key]
+        embeddings = np.stack([by_phrase[concept.phrase] for concept in materials.pool.concepts])
         train = features.splits["train"]
         if train.features.shape[1] != embeddings.shape[1]:
             raise InputError(

@@ -38,12 +38,17 @@ class MaterialFinder:
             config = self._with_encoder_of(dataset, dataset.content, config)
         materials = Materials(
             data=self._once(split_dataset, dataset, split, self._data_root),
-            pool=self._pool(concepts.pool, dataset, concepts.drop_class_names),
+            pool=self._pool(concepts.pool, dataset, concepts.drop_class_names)
+            if config.has_concepts
+            else None,
             encoder=self._once(find_encoder, config[RunSettings].encoder),
-            with_class_names=SELECTIONS[concepts.selection].reads_class_names,
+            with_class_names=config.has_concepts and SELECTIONS[concepts.selection].reads_class_names,
         )
         self.notes |= dict.fromkeys(
-            [*(f"{dataset.name}: {note}" for note in dataset.notes), *materials.pool.notes]
+            [
+                *(f"{dataset.name}: {note}" for note in dataset.notes),
+                *(materials.pool.notes if materials.pool else ()),
+            ]
         )
         return config, materials
 

@@ -56,7 +56,7 @@ class Recorder:
         described = self.describer.cell(cell)
         for run in runs:
             self._jobs[run.id] = _Job(run, cell, Member(run.id, described, run.seed, is_candidate), weight)
-        concepts = {run.id: self.loader.concepts(run, cell.materials) for run in runs}
+        concepts = {run.id: own for run in runs if (own := self.loader.concepts(run, cell.materials))}
         return Trial(runs, Inputs(self.loader.features(cell.materials), concepts))
 
     def record(self, event: Event) -> None:

@@ -27,7 +27,18 @@ class Run:
 class Inputs:
     features: FeatureSet
     concepts: Mapping[str, ConceptSet]
-    """By run id."""
+    """By run id. A run whose model has no concepts is not in it."""
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """How a trial uses its share of a machine. It changes results by rounding at most."""
+
+    use_gpu: bool = False
+    threads: int = 1
+    stack: bool | str = "auto"
+    """Whether seeds are trained as one stacked model. `auto` is on a GPU only."""
+    graphs: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,12 +56,19 @@ class Finished:
     logits: dict[str, NDArray[Any]]
     """By split, for validation and test."""
     weights: dict[str, NDArray[Any]]
+    width: int
     by_concept: dict[str, list[float]]
     """Columns of `concepts.csv`."""
+    concepts: int | None
+    kept_epoch: int | None
     seconds: float
     device: str
     threads: int
+    stacked: int
+    """The runs that were trained together, this one included."""
     torch_version: str
+    notes: list[str]
+    """What the user should hear."""
 
 
 @dataclass(frozen=True)

@@ -1,62 +1,109 @@
-"""The paper's training: cross-entropy, SGD with momentum, and a learning rate that falls along a line."""
+"""Gradient descent. By default the paper's: SGD with momentum, at a rate that falls along a line."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import contextlib
+import copy
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch import Tensor
 
+from adacbm.errors import describe
+from adacbm.models.base import OnDevice
 from adacbm.sections import TrainSettings
 from adacbm.training.events import Epoch
+from adacbm.training.graphs import TakeStep, as_graphs
+from adacbm.training.history import epoch_rows, is_recorded
+from adacbm.training.plain import Form
 
 MOMENTUM = 0.9
 FINAL_LR_FACTOR = 0.01
-_PREDICTION_BATCH = 8192
 
 
-class OnDevice(NamedTuple):
-    features: Tensor
-    labels: Tensor
+class Descent:
+    def __init__(self, form: Form, train: OnDevice, val: OnDevice | None, settings: TrainSettings) -> None:
+        self._form, self._train, self._val, self._settings = form, train, val, settings
+        self._device = train.labels.device
+        self._optimizer = _optimizer(form.groups, settings, self._device)
+        self._best: dict[int, tuple[tuple[float, float], dict[str, Any]]] = {}
+        self.kept_epochs = [settings.epochs] * len(form.models)
+        self.notes: list[str] = []
+
+    def epochs(self, seeds: Sequence[int], graphs: bool = False) -> Iterator[list[Epoch]]:
+        """Trains the models in place, and yields a row for each after every epoch that is recorded."""
+        settings, images = self._settings, len(self._train.labels)
+        # On the CPU, so that every device sees the same batches.
+        shufflers = [torch.Generator().manual_seed(seed) for seed in seeds]
+        schedule = torch.optim.lr_scheduler.LambdaLR(self._optimizer, self._lr_factor)
+        step = self._graphed() if graphs else self._step
+        for epoch in range(1, settings.epochs + 1):
+            order = torch.stack([torch.randperm(images, generator=one) for one in shufflers]).to(self._device)
+            with _matmul_precision(settings.precision):
+                logits = [step(batch) for batch in order.split(settings.batch_size, dim=1)]
+            schedule.step()
+            if is_recorded(epoch, settings.epochs):
+                self._form.update_models()
+                seen = torch.cat(logits, dim=1), self._train.labels[order]
+                start = {"epoch": epoch, "lr": settings.lr * self._lr_factor(epoch - 1)}
+                rows = [start | row for row in epoch_rows(self._form.models, *seen, self._val)]
+                if settings.keep == "best":
+                    self._keep_best(rows)
+                yield rows
+        for at, (_, weights) in self._best.items():
+            self._form.models[at].load_state_dict(weights)
+
+    def _lr_factor(self, epochs_done: int) -> float:
+        is_constant = self._settings.schedule == "constant"
+        return 1 if is_constant else 1 - (1 - FINAL_LR_FACTOR) * epochs_done / self._settings.epochs
+
+    def _step(self, batch: Tensor) -> Tensor:
+        for group in self._form.groups:
+            for weight in group["params"]:
+                weight.grad = None
+        if self._settings.precision == "bf16":
+            with torch.autocast(self._device.type, torch.bfloat16, cache_enabled=False):
+                loss, logits = self._form.loss(batch)
+        else:
+            loss, logits = self._form.loss(batch)
+        loss.backward()
+        self._optimizer.step()
+        return logits.detach()
+
+    def _graphed(self) -> TakeStep:
+        order = torch.arange(len(self._train.labels), device=self._device).repeat(len(self._form.models), 1)
+        try:
+            with _matmul_precision(self._settings.precision):
+                return as_graphs(self._step, order.split(self._settings.batch_size, dim=1), self._optimizer)
+        except RuntimeError as error:
+            self.notes.append(f"Training went on without CUDA graphs, as capture failed: {describe(error)}")
+            return self._step
+
+    def _keep_best(self, rows: list[Epoch]) -> None:
+        for at, row in enumerate(rows):
+            merit = row["val/accuracy"], -row["val/loss"]
+            if math.isfinite(merit[1]) and (at not in self._best or merit > self._best[at][0]):
+                self._best[at] = merit, copy.deepcopy(self._form.models[at].state_dict())
+                self.kept_epochs[at] = int(row["epoch"])
 
 
-def fit(
-    model: nn.Module, train: OnDevice, val: OnDevice | None, settings: TrainSettings, seed: int
-) -> Iterator[Epoch]:
-    """Trains in place and yields after each epoch, which is the only time that it waits for the device."""
-    optimizer = torch.optim.SGD(model.parameters(), settings.lr, MOMENTUM, weight_decay=settings.weight_decay)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, FINAL_LR_FACTOR, total_iters=settings.epochs)
-    shuffler = torch.Generator().manual_seed(seed)  # On the CPU, so that every device sees the same batches.
-    device, images = train.features.device, len(train.labels)
-    weights = _class_weights(train.labels, settings)
-
-    for epoch in range(1, settings.epochs + 1):
-        totals = torch.zeros(2, device=device)
-        for batch in torch.randperm(images, generator=shuffler).to(device).split(settings.batch_size):
-            logits, labels = model(train.features[batch]), train.labels[batch]
-            loss = cross_entropy(logits, labels, weights)
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
-            totals += torch.stack([loss.detach() * len(batch), (logits.argmax(dim=1) == labels).sum()])
-
-        total_loss, correct = totals.tolist()
-        row = {"epoch": epoch, "lr": float(schedule.get_last_lr()[0])}
-        row |= {"train/loss": total_loss / images, "train/accuracy": correct / images}
-        if val is not None:
-            logits = predict(model, val.features)
-            row["val/loss"] = cross_entropy(logits, val.labels).item()
-            row["val/accuracy"] = (logits.argmax(dim=1) == val.labels).sum().item() / len(val.labels)
-        schedule.step()
-        yield row
+def _optimizer(
+    groups: list[dict[str, Any]], settings: TrainSettings, device: torch.device
+) -> torch.optim.Optimizer:
+    on_gpu = device.type == "cuda"
+    for group in groups:
+        lr = group.get("lr", settings.lr)
+        group["lr"] = torch.tensor(lr, device=device) if on_gpu else lr  # A graph would freeze a float.
+    if settings.optimizer == "adamw":
+        return torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True, capturable=on_gpu)
+    return torch.optim.SGD(groups, momentum=MOMENTUM, weight_decay=settings.weight_decay, fused=True)
 
 
-def _class_weights(labels: Tensor, settings: TrainSettings) -> Tensor | None:
-    """`balanced` gives each class the same total weight. Every class has training images."""
-    counts = labels.bincount()
-    return len(labels) / (len(counts) * counts) if settings.class_weights == "balanced" else None
-
-
-@torch.no_grad()
-def predict(model: nn.Module, features: Tensor) -> Tensor:
-    return torch.cat([model(batch) for batch in features.split(_PREDICTION_BATCH)])
+@contextlib.contextmanager
+def _matmul_precision(precision: str) -> Iterator[None]:
+    backend = torch.backends.cuda.matmul
+    before, backend.fp32_precision = backend.fp32_precision, "tf32" if precision == "tf32" else "ieee"
+    try:
+        yield
+    finally:
+        backend.fp32_precision = before

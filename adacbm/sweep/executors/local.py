@@ -7,6 +7,7 @@ from adacbm.sweep.executors.shares import Machine, share_out, usable_cpus
 from adacbm.sweep.source import Source, Trial
 from adacbm.sweep.spec import Resources
 from adacbm.terminal import say
+from adacbm.training.events import Hardware
 from adacbm.training.trial import train
 
 
@@ -15,7 +16,9 @@ def run_locally(first: Trial, source: Source, resources: Resources) -> None:
     say(f"Training in this process, on {'a GPU' if use_gpu else counted(resources.cpu, 'CPU')}.")
     trial: Trial | None = first
     while trial:
-        for event in train(trial.runs, trial.inputs, use_gpu, resources.cpu):
+        for event in train(
+            trial.runs, trial.inputs, Hardware(use_gpu, resources.cpu, resources.stack, resources.graphs)
+        ):
             if source.tell(event):
                 break
         trial = source.next_trial()

@@ -41,7 +41,7 @@ def run_tuner(first: Trial, source: Source, share: Share, scratch: Path) -> None
             if (attempt := dispatcher.send_out(trial_id)) is None:
                 return self.FINISHED if dispatcher.is_idle else None
             runs, inputs = attempt.trial.runs, attempt.trial.inputs
-            concepts = {run.id: ship(inputs.concepts[run.id]) for run in runs}
+            concepts = {run_id: ship(own) for run_id, own in inputs.concepts.items()}
             return {"order": Order(runs, ship(inputs.features), concepts, share.cpus, attempt.gpu)}
 
         def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:

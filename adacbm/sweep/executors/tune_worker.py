@@ -8,7 +8,7 @@ from typing import Any
 import ray
 from ray import tune
 
-from adacbm.training.events import Event, Inputs, Progress, Run
+from adacbm.training.events import Event, Hardware, Inputs, Progress, Run
 
 SECONDS_BETWEEN_REPORTS = 0.3
 
@@ -29,7 +29,7 @@ class Order:
         inputs = Inputs(
             ray.get(self.features), {run: ray.get(concepts) for run, concepts in self.concepts.items()}
         )
-        yield from train(self.runs, inputs, use_gpu=self.gpu > 0, threads=self.cpus)
+        yield from train(self.runs, inputs, Hardware(self.gpu > 0, self.cpus))
 
 
 class TrainRuns(tune.Trainable):  # type: ignore[misc]

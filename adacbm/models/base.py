@@ -1,0 +1,102 @@
+"""What every model is built from, and what those that decide through concepts have in common."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import torch
+from torch import Tensor, nn
+
+from adacbm.concepts.candidates import ConceptSet
+from adacbm.config import RunConfig
+from adacbm.sections import WeightingSettings
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A model is registered as `build(config, shape)`, which gives a module from embeddings to logits."""
+
+    width: int
+    classes: int
+    concepts: Tensor = field(default_factory=lambda: torch.empty(0))
+    """t: concepts × width."""
+    mask: Tensor = field(default_factory=lambda: torch.empty(0))
+    """M: concepts × classes, 1 where the concept was selected for the class."""
+
+    @classmethod
+    def of(cls, width: int, classes: int, concepts: ConceptSet | None) -> "Shape":
+        if concepts is None:
+            return cls(width, classes)
+        mask = nn.functional.one_hot(torch.tensor(concepts.labels), classes).float()
+        return cls(width, classes, torch.tensor(concepts.embeddings).float(), mask)
+
+
+class OnDevice(NamedTuple):
+    features: Tensor
+    labels: Tensor
+    cases: Tensor | None = None
+    """A number for each image's group."""
+
+    def class_weights(self, config: RunConfig) -> Tensor | None:
+        """`balanced` gives each class the same total weight. Every class has training images."""
+        if config[WeightingSettings].class_weights == "none":
+            return None
+        counts = self.labels.bincount()
+        return len(self.labels) / (len(counts) * counts)
+
+
+@runtime_checkable
+class Solvable(Protocol):
+    """A model that has its own way to its weights, in place of the training loop."""
+
+    def solve(self, train: OnDevice, val: OnDevice | None, config: RunConfig, seed: int) -> None: ...
+
+
+class Head(NamedTuple):
+    """Concept j gives class i `weights[j, i] · (response_j + offsets[j])`."""
+
+    weights: Tensor
+    offsets: Tensor
+    bias: Tensor
+
+    def logits(self, responses: Tensor) -> Tensor:
+        return (responses + self.offsets) @ self.weights + self.bias
+
+
+class ConceptModel(nn.Module):
+    """A subclass gives its `head`, and adapts either side if it will. Checks and explanations follow."""
+
+    concepts: Tensor
+    mask: Tensor
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.register_buffer("concepts", shape.concepts)
+        self.register_buffer("mask", shape.mask)
+
+    def head(self) -> Head:
+        raise NotImplementedError
+
+    def adapt_images(self, x: Tensor) -> Tensor:
+        return x
+
+    def adapt_concepts(self) -> Tensor:
+        return self.concepts
+
+    def links(self) -> Tensor:
+        """Concepts × classes: whether the concept has a say in the class."""
+        return self.head().weights != 0
+
+    def responses(self, x: Tensor) -> Tensor:
+        return self.adapt_images(x) @ self.adapt_concepts().T
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head().logits(self.responses(x))
+
+    def contributions(self, x: Tensor) -> Tensor:
+        """Images × concepts × classes. Summed over the concepts, and with the bias, they are the logits."""
+        head = self.head()
+        return (self.responses(x) + head.offsets)[:, :, None] * head.weights
+
+    def cosines(self, x: Tensor) -> Tensor:
+        unit = nn.functional.normalize
+        return unit(self.adapt_images(x)) @ unit(self.adapt_concepts()).T

@@ -1,0 +1,48 @@
+"""A sparse softmax head: the minimum of  mean CE + λ · (a ‖W‖₁ + (1 − a) / 2 ‖W‖²), with a free bias."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import Bounds, minimize
+from scipy.special import log_softmax
+
+Array = NDArray[np.float64]
+MAX_ITERATIONS = 20_000
+GRADIENT_TOLERANCE = 1e-6
+
+
+def elastic_net(inputs: Array, targets: Array, penalty: float, l1_share: float) -> tuple[Array, Array]:
+    """The weights and the bias. `targets` is images × classes: each image's share of the loss, at its label.
+
+    W is solved as the difference of two matrices that are bounded at zero, in which ‖W‖₁ is smooth.
+    """
+    classes, shares = targets.shape[1], targets.sum(axis=1, keepdims=True)
+    l1, l2 = penalty * l1_share, penalty * (1 - l1_share)
+
+    def unpacked(point: Array) -> tuple[Array, Array]:
+        positive, negative = point[classes:].reshape(2, -1, classes)
+        return positive - negative, point[:classes]
+
+    def loss_and_gradient(point: Array) -> tuple[float, Array]:
+        weights, bias = unpacked(point)
+        log_probabilities = log_softmax(inputs @ weights + bias, axis=1)
+        errors = shares * np.exp(log_probabilities) - targets
+        slope = (errors.T @ inputs).T + l2 * weights
+        loss = -(targets * log_probabilities).sum() + l1 * point[classes:].sum() + l2 / 2 * (weights**2).sum()
+        return loss, np.concatenate([errors.sum(axis=0), (l1 + slope).ravel(), (l1 - slope).ravel()])
+
+    lowest = np.concatenate([np.full(classes, -np.inf), np.zeros(2 * inputs.shape[1] * classes)])
+    options = {
+        "maxiter": MAX_ITERATIONS,
+        "maxfun": 2 * MAX_ITERATIONS,
+        "gtol": GRADIENT_TOLERANCE,
+        "ftol": 1e-10,
+    }
+    found = minimize(
+        loss_and_gradient,
+        np.zeros_like(lowest),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=Bounds(lowest),
+        options=options,
+    )
+    return unpacked(found.x)

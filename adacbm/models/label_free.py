@@ -1,0 +1,106 @@
+"""Label-free CBM (Oikarinen et al., 2023): a projection that follows the image-phrase cosines, and a sparse head."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize, one_hot
+
+from adacbm.config import RunConfig
+from adacbm.errors import InputError
+from adacbm.models.base import ConceptModel, Head, OnDevice, Shape
+from adacbm.models.elastic_net import elastic_net
+from adacbm.sections import LabelFreeSettings
+
+LR = 1e-3
+BATCH = 50_000
+STEPS_BETWEEN_CHECKS = 50
+HELD_OUT_SHARE = 0.1
+
+
+class LabelFree(ConceptModel):
+    def __init__(self, config: RunConfig, shape: Shape) -> None:
+        super().__init__(shape)
+        self.projection = nn.Linear(shape.width, len(shape.concepts), bias=False)
+        self.offsets = nn.Buffer(torch.zeros(len(shape.concepts)))
+        self.weights = nn.Buffer(torch.zeros_like(shape.mask))
+        self.bias = nn.Buffer(torch.zeros(shape.classes))
+
+    def adapt_concepts(self) -> Tensor:
+        return self.projection.weight
+
+    def head(self) -> Head:
+        return Head(self.weights, self.offsets, self.bias)
+
+    def solve(self, train: OnDevice, val: OnDevice | None, config: RunConfig, seed: int) -> None:
+        settings, generator = config[LabelFreeSettings], torch.Generator().manual_seed(seed)
+        fitted, held_out = (train.features, val.features) if val else _hold_out(train, generator)
+        match = self._project(fitted, held_out, settings.steps, generator)
+        if not (kept := match >= settings.min_match).any():
+            raise InputError(
+                f"no concept matches its phrase by {settings.min_match} on held-out images (the best: "
+                f"{match.max():.2f}). Lower label_free.min_match, or add images."
+            )
+        self._fit_head(train, kept, config)
+
+    def _project(self, features: Tensor, held_out: Tensor, steps: int, generator: torch.Generator) -> Tensor:
+        """Returns each concept's match on the held-out images."""
+        optimizer = torch.optim.Adam(self.projection.parameters(), LR)
+        batch, target = features, self._target(features[:BATCH])
+        held_out_target, best = self._target(held_out), None
+        for step in range(steps):
+            if len(features) > BATCH:
+                batch = features[torch.randperm(len(features), generator=generator)[:BATCH]]
+                target = self._target(batch)
+            optimizer.zero_grad()
+            (-self._match(batch, target).mean()).backward()
+            optimizer.step()
+            if step % STEPS_BETWEEN_CHECKS == 0 or step == steps - 1:
+                match = self._match(held_out, held_out_target).detach()
+                if best and not match.mean() > best[0].mean():
+                    break
+                best = match, self.projection.weight.detach().clone()
+        assert best
+        self.projection.weight.data = best[1]
+        return best[0]
+
+    def _target(self, features: Tensor) -> Tensor:
+        cubes = _cubed(normalize(self.concepts) @ normalize(features).T)
+        return normalize(cubes, eps=torch.finfo(cubes.dtype).tiny)
+
+    def _match(self, features: Tensor, target: Tensor) -> Tensor:
+        cubes = _cubed(self.projection.weight @ features.T)
+        match: Tensor = (cubes * target).sum(dim=1) / cubes.norm(dim=1).clamp_min(1e-20)
+        return match
+
+    @torch.no_grad()
+    def _fit_head(self, train: OnDevice, kept: Tensor, config: RunConfig) -> None:
+        """The projection and the offsets take up the standardisation."""
+        self.projection.weight /= self.responses(train.features).std(dim=0).clamp_min(1e-12)[:, None]
+        responses = self.responses(train.features)
+        self.offsets.copy_(-responses.mean(dim=0))
+        targets = one_hot(train.labels, len(self.bias)).double()
+        if (class_weights := train.class_weights(config)) is not None:
+            targets *= class_weights
+        settings = config[LabelFreeSettings]
+        weights, bias = elastic_net(
+            (responses + self.offsets)[:, kept].cpu().double().numpy(),
+            (targets / targets.sum()).cpu().numpy(),
+            settings.penalty,
+            settings.l1_share,
+        )
+        self.weights[kept] = self.weights.new_tensor(weights)
+        self.bias.copy_(torch.tensor(bias))
+
+
+def _cubed(rows: Tensor) -> Tensor:
+    return (rows - rows.mean(dim=1, keepdim=True)) ** 3
+
+
+def _hold_out(train: OnDevice, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """The rest, and whole groups where there are several."""
+    cases = torch.arange(len(train.labels))
+    if train.cases is not None and len(train.cases.unique()) > 1:
+        cases = train.cases.cpu().unique(return_inverse=True)[1]
+    count = int(cases.max()) + 1
+    wanted = min(count - 1, max(3, round(HELD_OUT_SHARE * count)))
+    is_held = torch.randperm(count, generator=generator)[cases] < wanted
+    return train.features[~is_held], train.features[is_held]

@@ -1,0 +1,33 @@
+"""L2 logistic regression, solved to convergence: the ceiling for a linear head."""
+
+import warnings
+
+import torch
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+from adacbm.config import RunConfig
+from adacbm.models.base import OnDevice, Shape
+from adacbm.models.probes import Probe
+from adacbm.sections import LogisticSettings, WeightingSettings
+
+
+class Logistic(Probe):
+    def __init__(self, config: RunConfig, shape: Shape) -> None:
+        super().__init__(shape)
+
+    @torch.no_grad()
+    def solve(self, train: OnDevice, val: OnDevice | None, config: RunConfig, seed: int) -> None:
+        is_balanced = config[WeightingSettings].class_weights == "balanced"
+        solver = LogisticRegression(
+            C=config[LogisticSettings].c,
+            class_weight="balanced" if is_balanced else None,
+            solver="newton-cg",
+            tol=1e-6,
+            max_iter=1000,
+        )
+        with warnings.catch_warnings(action="error", category=ConvergenceWarning):
+            solver.fit(train.features.cpu().double().numpy(), train.labels.cpu().numpy())
+        # For two classes it gives the second's logit alone.
+        for ours, theirs in ((self.head.weight, solver.coef_), (self.head.bias, solver.intercept_)):
+            ours.zero_()[-len(theirs) :] = torch.tensor(theirs)

@@ -1,0 +1,103 @@
+"""The fast form of a training step, for our own models: a cell's seeds as one stack, with batched products.
+
+All that follows the image adapter is folded into one matrix with a column for each class, so a step's cost
+for each image does not depend on the number of concepts. Tests hold it to the plain form.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, leaky_relu
+
+from adacbm.config import RunConfig
+from adacbm.models.adacbm import AdaCBM
+from adacbm.models.adapters import LEAKY_SLOPE
+from adacbm.models.base import OnDevice
+from adacbm.models.labo import SCALE, LaBo
+from adacbm.models.probes import Probe
+from adacbm.sections import AdapterSettings, FaithfulnessSettings, RunSettings, TrainSettings
+from adacbm.training.span import SpanLayer
+
+_FIRST_TEXT_LAYER = "text_adapter.0.weight"
+
+
+def can_fold(config: RunConfig) -> bool:
+    return (
+        config[RunSettings].model in ("adacbm", "labo", "linear", "mlp")
+        and config[AdapterSettings].kind == "plain"
+        and config[TrainSettings].loss == "cross_entropy"
+        and config[FaithfulnessSettings] == FaithfulnessSettings()
+    )
+
+
+class Folded:
+    def __init__(self, models: Sequence[nn.Module], train: OnDevice, config: RunConfig) -> None:
+        self.models = list(models)
+        self._labels, self._class_weights = train.labels, train.class_weights(config)
+        self._weights, buffers = torch.func.stack_module_state(self.models)
+        self._concepts, self._mask = buffers.get("concepts"), buffers.get("mask")
+        self._image_layers, self._text_layers = (self._layers_of(side) for side in ("image", "text"))
+        self._inputs, self._span = train.features, None
+
+        settings, concepts = config[TrainSettings], self._concepts
+        if concepts is not None and concepts.shape[1] <= concepts.shape[2]:
+            if not (self._image_layers or self._text_layers) and (concepts == concepts[0]).all():
+                self._inputs, self._concepts = (
+                    train.features @ concepts[0].T,
+                    None,
+                )  # No response ever changes.
+            elif self._text_layers and (settings.optimizer, settings.precision) == ("sgd", "float32"):
+                self._span = SpanLayer(self._weights.pop(_FIRST_TEXT_LAYER), concepts)
+        trained = [*self._weights.values(), *(self._span.parameters if self._span else ())]
+        self.groups: list[dict[str, Any]] = [{"params": trained}]
+
+    def loss(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+        rows = batch.flatten()
+        hidden = self._inputs.index_select(0, rows).unflatten(0, batch.shape)
+        for layer in self._image_layers:
+            hidden = self._through(layer, hidden)
+        weights, bias = self._head()
+        # Classes by images: with so few classes, that way round is the quick one for products and softmax.
+        logits = weights @ hidden.mT if bias is None else torch.baddbmm(bias, weights, hidden.mT)
+        labels = self._labels.index_select(0, rows).view_as(batch)
+        if self._class_weights is None:
+            return cross_entropy(logits, labels) * len(batch), logits.mT
+        losses = cross_entropy(logits, labels, self._class_weights, reduction="none")
+        return (losses.sum(dim=1) / self._class_weights[labels].sum(dim=1)).sum(), logits.mT
+
+    @torch.no_grad()
+    def update_models(self) -> None:
+        stacks = self._weights | ({_FIRST_TEXT_LAYER: self._span.weight()} if self._span else {})
+        for name, stack in stacks.items():
+            for model, weight in zip(self.models, stack, strict=True):
+                model.get_parameter(name).copy_(weight)
+
+    def _head(self) -> tuple[Tensor, Tensor | None]:
+        """Seeds × classes × inputs, and the bias as a column."""
+        own, bias = self._weights, None
+        match self.models[0]:
+            case Probe():
+                return own["head.weight"], own["head.bias"][..., None]
+            case LaBo():
+                weights = SCALE * own["W"].softmax(dim=2)
+            case AdaCBM():
+                weights = (own["V"] * self._mask).mT
+                bias = torch.baddbmm(own["beta"][..., None], weights, own["alpha"][..., None])
+        if (concepts := self._concepts) is None:
+            return weights, bias
+        for layer in self._text_layers:
+            concepts = self._through(layer, concepts)
+        return weights @ concepts, bias
+
+    def _through(self, layer: str, x: Tensor) -> Tensor:
+        weight, bias = f"{layer}.weight", self._weights[f"{layer}.bias"][:, None]
+        if self._span and weight == _FIRST_TEXT_LAYER:
+            return leaky_relu(self._span.outputs() + bias, LEAKY_SLOPE)
+        # Transposed, so that the weight's gradient comes out in the weight's own layout and needs no copy.
+        return leaky_relu(torch.baddbmm(bias.mT, self._weights[weight], x.mT), LEAKY_SLOPE, inplace=True).mT
+
+    def _layers_of(self, side: str) -> list[str]:
+        names = (name for name in self._weights if name.startswith(f"{side}_adapter."))
+        return [name.removesuffix(".bias") for name in names if name.endswith(".bias")]

@@ -1,0 +1,55 @@
+"""The plain form of a training step: one model's own `forward`, and the run's loss. It is the definition."""
+
+from typing import Any, Protocol
+
+from torch import Tensor, nn
+
+from adacbm.config import RunConfig
+from adacbm.models.base import ConceptModel, OnDevice
+from adacbm.registry import LOSSES
+from adacbm.sections import FaithfulnessSettings, TrainSettings
+from adacbm.training.losses import Step, drift
+
+
+class Form(Protocol):
+    """One or more models as the loop trains them."""
+
+    models: list[nn.Module]
+    groups: list[dict[str, Any]]
+    """For the optimiser."""
+
+    def loss(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+        """The sum of the models' losses, and their logits. `batch` has a row of image numbers for each."""
+
+    def update_models(self) -> None:
+        """Gives them the weights that training has reached."""
+
+
+class Plain:
+    def __init__(self, model: nn.Module, train: OnDevice, config: RunConfig) -> None:
+        self.models = [model]
+        self.groups: list[dict[str, Any]] = [
+            {"params": [one for one in model.parameters() if one.requires_grad]}
+        ]
+        self._train, self._config, self._class_weights = train, config, train.class_weights(config)
+        self._loss = LOSSES[config[TrainSettings].loss].load()
+        self._faithfulness = config[FaithfulnessSettings]
+
+    def loss(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+        model, x, labels = self.models[0], self._train.features[batch[0]], self._train.labels[batch[0]]
+        if isinstance(model, ConceptModel) and self._faithfulness != FaithfulnessSettings():
+            logits, extra = self._with_faithfulness(model, x, labels)
+        else:
+            logits, extra = model(x), None
+        loss = self._loss(Step(model, x, logits, labels, self._class_weights), self._config)
+        return loss if extra is None else loss + extra, logits[None]
+
+    def update_models(self) -> None:
+        pass
+
+    def _with_faithfulness(self, model: ConceptModel, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        adapted, frozen = model.responses(x), x @ model.concepts.T
+        logits = model.head().logits(adapted)
+        return logits, self._faithfulness.anchor * drift(
+            adapted.float(), frozen.float(), labels, logits.shape[1]
+        )
