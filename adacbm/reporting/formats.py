@@ -1,9 +1,11 @@
-"""A table as Markdown, LaTeX (booktabs) and CSV. In each, users' text stays text."""
+"""A table as Markdown, LaTeX (booktabs), CSV and HTML. In each, users' text stays text."""
 
+import html
 import re
+from collections.abc import Callable, Iterator
 
 from adacbm.files import csv_text
-from adacbm.reporting.tables import Table
+from adacbm.reporting.table import BLANK, Entry, Table
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
 _LATEX_SPECIAL = str.maketrans(
@@ -44,20 +46,28 @@ def _padded(rows: list[list[str]], labels: int) -> list[list[str]]:
     ]
 
 
+def _texts(rows: list[list[Entry]], escaped: Callable[[str], str], bold: str) -> list[list[str]]:
+    """`bold` has `@` where the text goes."""
+    return [[(bold if one.is_best else "@").replace("@", escaped(one.text)) for one in row] for row in rows]
+
+
 def as_markdown(table: Table) -> str:
+    """Markdown has one header row, so further levels are rows in bold."""
     labels = len(table.row_keys)
-    header, *body = _padded([[markdown_text(cell) for cell in row] for row in table.as_text()], labels)
+    top, *levels = table.header_text()
+    headers = [[*map(Entry, top)], *([Entry(text, is_best=bool(text)) for text in row] for row in levels)]
+    header, *body = _padded(_texts(headers + table.body(), markdown_text, "**@**"), labels)
     rule = ["-" * (len(cell) - 1) + ("-" if at < labels else ":") for at, cell in enumerate(header)]
     lines = [f"| {' | '.join(row)} |" for row in (header, rule, *body)]
-    notes = [f"- {markdown_text(note)}" for note in table.notes]
+    notes = [f"- {markdown_text(note)}" for note in table.caption]
     return "\n".join([f"**{markdown_text(table.title)}**", "", *lines, "", *notes, ""])
 
 
 def as_latex(table: Table) -> str:
     labels = len(table.row_keys)
-    rows = _padded([[_latex_text(cell) for cell in row] for row in table.as_text()], labels)
-    header, *body = (f"    {' & '.join(row)} \\\\" for row in rows)
-    caption = _latex_text(" ".join([f"{table.title}.", *table.notes]))
+    body = _padded(_texts(table.body(), _latex_text, r"\textbf{\boldmath @}"), labels)
+    caption = _latex_text(" ".join([f"{table.title}.", *table.caption]))
+    lines = [r"\toprule", *_latex_header(table), r"\midrule", *map(_latex_row, body), r"\bottomrule"]
     return "\n".join(
         [
             r"% Needs \usepackage{booktabs}.",
@@ -65,12 +75,8 @@ def as_latex(table: Table) -> str:
             r"  \centering",
             rf"  \caption{{{caption}}}",
             r"  \medskip",
-            rf"  \begin{{tabular}}{{{'l' * labels}{'c' * (len(table.columns) + 1)}}}",
-            r"    \toprule",
-            header,
-            r"    \midrule",
-            *body,
-            r"    \bottomrule",
+            rf"  \begin{{tabular}}{{{'l' * labels}{'c' * len(table.columns)}}}",
+            *(f"    {line}" for line in lines),
             r"  \end{tabular}",
             r"\end{table}",
             "",
@@ -78,22 +84,62 @@ def as_latex(table: Table) -> str:
     )
 
 
+def _latex_row(cells: list[str]) -> str:
+    return rf"{' & '.join(cells)} \\"
+
+
+def _latex_header(table: Table) -> Iterator[str]:
+    for level in table.header()[:-1]:
+        cells, rules, end = [""] * len(table.row_keys), "", len(table.row_keys)
+        for label, span in level:
+            cells.append(rf"\multicolumn{{{span}}}{{c}}{{{_latex_text(label)}}}")
+            rules += rf"\cmidrule(lr){{{end + 1}-{end + span}}}" * bool(label)
+            end += span
+        yield from (_latex_row(cells), rules)
+    yield _latex_row([*map(_latex_text, table.header_text()[-1])])
+
+
 def as_csv(table: Table) -> str:
-    """With each figure in a column of its own, so that a spreadsheet reads it as a number."""
-    header = [f"{column} {figure}" for column in table.columns for figure in ("mean", "std", "runs")]
-    body = [
-        [
-            *row.labels,
-            *(
-                None if figure is None else round(figure, 4)
-                for entry in row.entries
-                for figure in (entry.mean, entry.deviation, entry.runs)
-            ),
-            row.largest_class,
-        ]
-        for row in table.rows
+    """A header row for each level. Each figure has a column of its own, so that it is read as a number."""
+    columns: list[list[object]] = [
+        [*[""] * (len(table.columns[0]) - 1), key, *(row.labels[at] for row in table.rows)]
+        for at, key in enumerate(table.row_keys)
     ]
-    return csv_text([[*table.row_keys, *header, "largest class"], *body])
+    for at, (*above, label) in enumerate(table.columns):
+        entries = [row.entries[at] for row in table.rows]
+        names = dict.fromkeys(name for entry in entries for name in entry.figures)
+        for name in names:
+            figures = (entry.figures.get(name) for entry in entries)
+            columns.append([*above, f"{label} {name}".strip(), *(one and round(one, 4) for one in figures)])
+        if not names:
+            columns.append([*above, label, *(None if one.text == BLANK else one.text for one in entries)])
+        elif any(entry.text == "failed" for entry in entries):
+            columns.append([*above, f"{label} failed".strip(), *(one.text == "failed" for one in entries)])
+    return csv_text(zip(*columns, strict=True))
+
+
+def as_html(table: Table) -> str:
+    """A fragment for a page, which brings the style."""
+    levels, labels = table.header(), len(table.row_keys)
+    header = [
+        "".join(f'<th scope="col">{html.escape(key) * (level is levels[-1])}</th>' for key in table.row_keys)
+        + "".join(f'<th scope="col" colspan="{span}">{html.escape(label)}</th>' for label, span in level)
+        for level in levels
+    ]
+    body = [
+        "".join(
+            f'<th scope="row">{text}</th>' if at < labels else f"<td>{text}</td>"
+            for at, text in enumerate(row)
+        )
+        for row in _texts(table.body(), html.escape, "<strong>@</strong>")
+    ]
+    head_rows, body_rows = ("".join(f"<tr>{row}</tr>\n" for row in rows) for rows in (header, body))
+    notes = "".join(f"<li>{html.escape(note)}</li>" for note in table.caption)
+    return (
+        f'<figure class="table"><figcaption>{html.escape(table.title)}</figcaption>\n'
+        f"<table><thead>\n{head_rows}</thead><tbody>\n{body_rows}</tbody></table>\n"
+        f'<ul class="notes">{notes}</ul></figure>'
+    )
 
 
 FORMATS = {".md": as_markdown, ".tex": as_latex, ".csv": as_csv}

@@ -1,133 +1,149 @@
 """An ablation table: cells pivoted into rows and columns, each as mean and deviation over its seeds."""
 
-import statistics
-from dataclasses import dataclass
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 
 from adacbm.data.dataset import SPLIT_TITLES
-from adacbm.errors import counted
+from adacbm.errors import some_of
 from adacbm.evaluation.names import metric_of, split_of
-from adacbm.runs.plan_record import Cell, PlanRecord, TableSpec
+from adacbm.reporting import published
+from adacbm.reporting.captions import capitalised, metric_title, notes_on
+from adacbm.reporting.layout import IGNORED, Layout, lay_out, runs_of
+from adacbm.reporting.table import BLANK, Entry, Labels, Row, Table, spread_entry
+from adacbm.runs.folds import FOLD, is_pooled
+from adacbm.runs.plan_record import Cell, TableSpec
 from adacbm.runs.results import Results
-from adacbm.settings import as_text
 
-BLANK = "–"
+__all__ = ["BLANK", "as_asked", "entry_of", "make_table"]
 
-Labels = tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Entry:
-    """As shown: a fraction is in per cent."""
-
-    mean: float | None
-    deviation: float | None
-    runs: int
-    text: str
+Column = dict[Labels, Entry]
+"""By row."""
 
 
-@dataclass(frozen=True)
-class Row:
-    labels: Labels
-    entries: list[Entry]
-    largest_class: str
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    row_keys: list[str]
-    columns: list[str]
-    rows: list[Row]
-    notes: list[str]
-
-    def as_text(self) -> list[list[str]]:
-        """The header, then the rows."""
-        body = [[*row.labels, *(entry.text for entry in row.entries), row.largest_class] for row in self.rows]
-        return [[*self.row_keys, *self.columns, "largest class"], *body]
+def as_asked(results: Results, spec: TableSpec) -> Results:
+    """Folds are pooled unless the table names them."""
+    return results if FOLD in spec.rows + spec.columns else results.pooled()
 
 
 def make_table(results: Results, spec: TableSpec) -> Table:
-    plan = results.plan
-    # An axis that the table does not name nests in its rows: nothing is ever averaged over but seeds.
-    unnamed = [
-        key for key, values in plan.axes.items() if len(values) > 1 and key not in spec.rows + spec.columns
-    ]
-    row_keys = spec.rows + unnamed or ["model" if "dataset" in spec.columns else "dataset"]
-    grid: dict[Labels, dict[Labels, Cell]] = {}
-    for cell in plan.cells:
-        grid.setdefault(_labels(cell, row_keys), {}).setdefault(_labels(cell, spec.columns), cell)
-    columns = list(dict.fromkeys(_labels(cell, spec.columns) for cell in plan.cells))
+    results, keys = as_asked(results, spec), spec.metrics
+    layout = lay_out(results.plan, spec)
+    entries = {key: _entries(results, layout, key) for key in keys}
+    paper = published.published_figures(results.plan, layout.cells.values()) if spec.published else {}
+    rows, names = layout.rows, _metric_names(keys)
+    columns: dict[Labels, Column] = {}
+    for column in layout.columns:
+        places = {row: (row, column) for row in rows if (row, column) in layout.cells}
+        for key in keys:
+            labels = column if column and len(keys) == 1 else (*column, names[key])
+            ours = {row: entries[key][place] for row, place in places.items()}
+            if paper and key == published.METRIC:
+                theirs = {row: paper.get(runs_of(layout.cells[place])) for row, place in places.items()}
+                columns[*labels, "ours"] = ours
+                columns[*labels, "paper"] = {row: Entry(one.text) for row, one in theirs.items() if one}
+            else:
+                columns[labels] = ours
+    shares, notes = _largest_class(results, layout, keys)
+    columns |= {("largest class",): shares} if shares else {}
+    notes += _marks(layout, [entry for own in entries.values() for entry in own.values()])
+    if spec.published and published.METRIC in keys:
+        notes += published.published_notes(results.plan, paper)
 
-    rows = [
-        Row(
-            labels,
-            [_entry(results, grid[labels].get(column), spec.value) for column in columns],
-            _largest_class(plan, list(grid[labels].values()), split_of(spec.value)),
-        )
-        for labels in _nested(list(grid))
-    ]
-    metric = metric_of(spec.value)
-    what = f"{SPLIT_TITLES[split_of(spec.value)]} {metric.title}"
-    title = what[0].upper() + what[1:] + (" (%)" if metric.is_fraction else "")
-    title += f" by {', '.join(spec.columns)}" if spec.columns else ""
-    headers = [", ".join(column) or metric.title for column in columns]
-    return Table(title, row_keys, headers, rows, _notes(plan, rows))
-
-
-def _labels(cell: Cell, keys: list[str]) -> Labels:
-    return tuple(as_text(cell.value_of(key)) or BLANK for key in keys)
-
-
-def _nested(rows: list[Labels]) -> list[Labels]:
-    """Grouped by their first label, then by their second, each in the order of the sweep."""
-    orders = [
-        {label: rank for rank, label in enumerate(dict.fromkeys(level))} for level in zip(*rows, strict=True)
-    ]
-    return sorted(
-        rows, key=lambda labels: [order[label] for order, label in zip(orders, labels, strict=True)]
+    depth = max(map(len, columns))
+    what = metric_title(keys[0]) if len(keys) == 1 else f"{_common_split(keys)} results".strip()
+    return Table(
+        capitalised(what) + (f" by {', '.join(spec.columns)}" if spec.columns else ""),
+        layout.row_keys,
+        [_padded(labels, depth) for labels in columns],
+        [Row(row, [own.get(row, Entry(BLANK)) for own in columns.values()]) for row in rows],
+        list(dict.fromkeys(notes_on(results, keys) + notes)),
     )
 
 
-def _entry(results: Results, cell: Cell | None, key: str) -> Entry:
-    scale, digits = (100, 1) if metric_of(key).is_fraction else (1, 3)
-    values = [scale * value for value in results.values(cell, key)] if cell else []
-    if cell is None or not values:
-        statuses = {results.runs[run_id].status for run_id in cell.run_ids} or {"pending"} if cell else set()
-        return Entry(None, None, 0, next((word for word in ("failed", "pending") if word in statuses), BLANK))
-    mean, deviation = statistics.fmean(values), statistics.stdev(values) if len(values) > 1 else None
-    text = f"{mean:.{digits}f}" + ("" if deviation is None else f" ± {deviation:.{digits}f}")
-    if len(values) < len(cell.run_ids):
-        text += f" ({len(values)} of {len(cell.run_ids)})"
-    return Entry(mean, deviation, len(values), text)
+def entry_of(results: Results, cell: Cell, key: str) -> Entry:
+    """Says what it lacks."""
+    values = results.values(cell, key)
+    entry = spread_entry(values, metric_of(key))
+    if not values:
+        statuses = {results.runs[run_id].status for run_id in cell.run_ids} or {"pending"}
+        text = next((word for word in ("failed", "pending") if word in statuses), BLANK)
+        return dataclasses.replace(entry, text=text)
+    done, wanted, unit = len(values), len(cell.run_ids), ""
+    if is_pooled(cell):
+        folds = sum(len(results.stored_ids(run_id)) for run_id in cell.run_ids)
+        all_folds = wanted * int(str(cell.settings["split.folds"]))
+        entry.figures.update({"folds": folds, "folds missing": all_folds - folds})
+        if folds < all_folds:
+            done, wanted, unit = folds, all_folds, " folds"
+    return (
+        dataclasses.replace(entry, text=f"{entry.text} ({done} of {wanted}{unit})")
+        if done < wanted
+        else entry
+    )
 
 
-def _largest_class(plan: PlanRecord, cells: list[Cell], split: str) -> str:
-    all_counts = (plan.data[cell.data].counts.get(split) for cell in cells)
-    shares = [
-        f"{100 * max(counts.values()) / sum(counts.values()):.1f}" if counts else BLANK
-        for counts in all_counts
-    ]
-    return shares[0] if len(set(shares)) == 1 else " / ".join(shares)
+def _entries(results: Results, layout: Layout, key: str) -> dict[tuple[Labels, Labels], Entry]:
+    """The best is sought among the cells of one dataset and split, and only if they differ as shown."""
+    entries = {place: entry_of(results, cell, key) for place, cell in layout.cells.items()}
+    metric = metric_of(key)
+    rivals: dict[str, dict[tuple[Labels, Labels], float]] = defaultdict(dict)
+    for place, entry in entries.items():
+        if (mean := entry.figures["mean"]) is not None and not entry.figures.get("folds missing"):
+            rivals[layout.cells[place].data][place] = round(mean, 1 if metric.is_fraction else 3)
+    for means in rivals.values():
+        best = (max if metric.higher_is_better else min)(means.values())
+        for place, mean in means.items() if len(set(means.values())) > 1 else ():
+            entries[place] = dataclasses.replace(entries[place], is_best=mean == best)
+    return entries
 
 
-def _notes(plan: PlanRecord, rows: list[Row]) -> list[str]:
-    seeds = len(plan.seeds)
-    encoders = dict.fromkeys(as_text(cell.settings["encoder"]) for cell in plan.cells)
-    notes = [
-        f"{'Mean ± standard deviation over' if seeds > 1 else 'From'} {counted(seeds, 'seed')}, after the last "
-        f"epoch. Encoder: {', '.join(encoders)}.",
-        "Largest class: its share (%) of the split's images, which is the accuracy of always naming it.",
-    ]
-    if plan.search:
-        searched = f"{', '.join(plan.search.parameters)} searched for each cell"
-        notes.append(
-            f"With {searched}: the best of {counted(plan.search.trials, 'candidate')} by {plan.metric}."
-        )
-    if any(0 < entry.runs < seeds for row in rows for entry in row.entries):
-        notes.append(f"(n of {seeds}): only that many seeds have a result.")
-    notes += plan.idle_axes()
-    for data in plan.data.values():
-        if data.synthetic:
-            notes.append(f"{data.name} is synthetic: its figures say nothing about real images.")
-        notes += [f"{data.name}: {caveat}" for caveat in data.caveats]
-    return list(dict.fromkeys(notes))
+def _common_split(keys: list[str]) -> str:
+    return SPLIT_TITLES.get(split_of(keys[0]), "") if len(set(map(split_of, keys))) == 1 else ""
+
+
+def _metric_names(keys: list[str]) -> Mapping[str, str]:
+    """Without what the title says."""
+    if len(keys) == 1:
+        return {keys[0]: metric_of(keys[0]).title}
+    return {key: metric_title(key).removeprefix(f"{_common_split(keys)} ") for key in keys}
+
+
+def _padded(labels: Labels, depth: int) -> Labels:
+    blanks = ("",) * (depth - len(labels))
+    return blanks + labels if labels == ("largest class",) else labels + blanks
+
+
+def _largest_class(results: Results, layout: Layout, keys: list[str]) -> tuple[Column, list[str]]:
+    """A column where each row has one share, and else a note."""
+    split = next((split_of(key) for key in keys if key.endswith(("/accuracy", "/words_accuracy"))), "")
+    by_row, by_data = defaultdict(set), {}
+    for (row, _), cell in layout.cells.items():
+        data = results.plan.data[cell.data]
+        external = (results.runs[run_id].external.get(split) for run_id in cell.run_ids)
+        data = next(filter(None, external), data)
+        if counts := data.counts.get(split):
+            share = f"{100 * max(counts.values()) / sum(counts.values()):.1f}"
+            by_row[row].add(share)
+            by_data[f"{share} % on {data.name}"] = None
+    if not by_row:
+        return {}, []
+    if any(len(shares) > 1 for shares in by_row.values()):
+        return {}, [f"Always naming the largest class has an accuracy of {some_of(list(by_data))}."]
+    meaning = f"its share (%) of the {SPLIT_TITLES.get(split, split)} images"
+    note = f"Largest class: {meaning}, which is the accuracy of always naming it."
+    return {row: Entry(shares.pop()) for row, shares in by_row.items()}, [note]
+
+
+def _marks(layout: Layout, entries: list[Entry]) -> Iterator[str]:
+    if any(entry.text.endswith(" folds)") for entry in entries):
+        yield "(n of m folds): over all seeds, only that many folds are done, so images are missing."
+    if any(entry.text.endswith(")") and not entry.text.endswith(" folds)") for entry in entries):
+        yield "(n of m): only that many seeds have a result."
+    if any(IGNORED in row + column for row, column in layout.cells):
+        yield f"{IGNORED}: that setting does not change the cell, so its result is shown once."
+    places = defaultdict(list)
+    for labels, cell in layout.listed().items():
+        places[runs_of(cell)].append(" ".join(labels))
+    if twins := [" = ".join(own) for own in places.values() if len(own) > 1]:
+        yield f"These are the same runs: {some_of(twins, 4)}."

@@ -1,27 +1,83 @@
 """A sweep's runs as they stand in the store, as `results.csv` and `trials.csv`."""
 
-from dataclasses import dataclass
+import copy
 
-from adacbm.evaluation.names import METRIC_KEYS
+import numpy as np
+
+from adacbm.data.dataset import SPLITS
+from adacbm.evaluation.names import METRIC_KEYS, METRICS
+from adacbm.evaluation.weighted import weighted
 from adacbm.files import write_csv
+from adacbm.runs.evaluations import Evaluations
+from adacbm.runs.folds import FOLD, JOINT, pooled_plan, pooled_run
 from adacbm.runs.plan_record import Cell, Member, PlanRecord
+from adacbm.runs.run_result import Predictions, RunResult, as_predictions, defined, read_run
 from adacbm.runs.store import RunStore
 
+__all__ = ["Results", "RunResult"]
 
-@dataclass(frozen=True)
-class RunResult:
-    status: str
-    """`done`, `failed` or `pending`."""
-    metrics: dict[str, float | None]
-    concepts: int | None = None
-    reason: str | None = None
+_BASIC_METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "auroc", "loss")
 
 
 class Results:
     def __init__(self, plan: PlanRecord, store: RunStore) -> None:
-        self.plan = plan
+        self.plan, self.store = plan, store
         self.folder = store.sweep_folder(plan.name)
-        self.runs = {member.run_id: _read(store, member.run_id) for member in plan.members()}
+        self._evaluations = Evaluations(store)
+        self._data_keys = {member.run_id: member.cell.data for member in plan.members()}
+        self._grades = {key: data.grades for key, data in plan.data.items()}
+        self.runs = {
+            run_id: read_run(store, self._evaluations, run_id, self._grades.get(key, []))
+            for run_id, key in self._data_keys.items()
+        }
+        self._pooled: Results | None = None
+
+    def pooled(self) -> "Results":
+        """With the folds of each cross-validation as one cell. A single fold stays what it is."""
+        if len({cell.settings.get(FOLD) for cell in self.plan.cells} - {None}) < 2:
+            return self
+        if self._pooled is None:
+            pooled = copy.copy(self)
+            pooled.plan = pooled_plan(self.plan)
+            pooled.runs = dict(self.runs)
+            for member in pooled.plan.members():
+                folds = member.run_id.split(JOINT)
+                pooled.runs[member.run_id] = pooled_run(
+                    [(self.runs[one], self.plan.data[self._data_keys[one]]) for one in folds]
+                )
+            self._pooled = pooled
+        return self._pooled
+
+    def stored_ids(self, run_id: str) -> list[str]:
+        """The finished runs that stand behind it: itself, or its folds."""
+        return [one for one in run_id.split(JOINT) if self.runs[one].status == "done"]
+
+    def predictions(self, run_id: str, split: str) -> list[Predictions]:
+        """Folds make one set. On an external test set each fold's model has its own."""
+        stored = self.stored_ids(run_id)
+        if not stored:
+            return []
+        run = self.runs[stored[0]]
+        classes = self._grades[self._data_keys[stored[0]]] or run.classes
+        if split in self.runs[run_id].confusion:
+            tables = [[row for one in stored for row in self.store.table(one, "predictions")]]
+        elif all(split in self.runs[one].external for one in stored):
+            tables = [self._evaluations.predictions(split, one) for one in stored]
+        else:
+            return []
+        return [as_predictions(table, split, classes) for table in tables]
+
+    def metric_keys(self) -> list[str]:
+        """The basic ones, and every other that a run has."""
+        present = {
+            key for run in self.runs.values() for key, value in run.metrics.items() if value is not None
+        }
+        keys = [*METRIC_KEYS, *(f"{name}/{metric}" for name in self.external_sets() for metric in METRICS)]
+        basic = {f"{split}/{metric}" for split in SPLITS for metric in _BASIC_METRICS}
+        return [key for key in keys if key in present or key in basic]
+
+    def external_sets(self) -> list[str]:
+        return sorted({name for run in self.runs.values() for name in run.external})
 
     def count(self, status: str) -> int:
         statuses = [run.status for run in self.runs.values()] + ["pending"] * len(self._awaiting_search())
@@ -29,7 +85,7 @@ class Results:
 
     def values(self, cell: Cell, metric: str) -> list[float]:
         """Over the seeds that have one."""
-        values = (self.runs[run_id].metrics.get(metric) for run_id in cell.run_ids)
+        values = (self._value(run_id, metric) for run_id in cell.run_ids)
         return [value for value in values if value is not None]
 
     def failures(self) -> dict[str, str]:
@@ -39,13 +95,13 @@ class Results:
         return of_candidates | {name: reason for name, reason in reasons.items() if reason}
 
     def rows(self) -> list[dict[str, object]]:
-        keys, rows = _keys_of(self.plan.cells), []
+        keys, metrics, rows = _keys_of(self.plan.cells), self.metric_keys(), []
         for member in self.plan.members() + self._awaiting_search():
             run = self.runs.get(member.run_id, RunResult("pending", {}))
             rows.append(
                 {"run_id": member.run_id, "status": run.status, "seed": member.seed}
                 | {key: member.cell.value_of(key) for key in keys}
-                | {key: run.metrics.get(key) for key in METRIC_KEYS}
+                | {key: run.metrics.get(key) for key in metrics}
                 | {"concepts": run.concepts, "reason": run.reason}
             )
         return rows
@@ -68,6 +124,18 @@ class Results:
         else:
             (self.folder / "trials.csv").unlink(missing_ok=True)
 
+    def _value(self, run_id: str, key: str) -> float | None:
+        """Two metrics of pooled folds need the predictions, which are read only if one is asked for."""
+        split, _, name = key.partition("/")
+        if not (JOINT in run_id and name in ("auroc", "ece") and split in self.runs[run_id].confusion):
+            return self.runs[run_id].metrics.get(key)
+        (pooled,) = self.predictions(run_id, split)
+        if name == "auroc":
+            return defined(weighted(name, pooled.logits, pooled.labels, np.ones((1, len(pooled.ids))))[0])
+        from adacbm.evaluation.calibration import expected_calibration_error
+
+        return expected_calibration_error(pooled.logits, pooled.labels)
+
     def _awaiting_search(self) -> list[Member]:
         searching = {cell.study: cell for cell in self.plan.cells if not cell.run_ids}
         return [Member("", cell, seed) for cell in searching.values() for seed in self.plan.seeds]
@@ -75,10 +143,3 @@ class Results:
 
 def _keys_of(cells: list[Cell]) -> list[str]:
     return list(dict.fromkeys(key for cell in cells for key in (*cell.axes, *cell.settings)))
-
-
-def _read(store: RunStore, run_id: str) -> RunResult:
-    if result := store.result(run_id):
-        return RunResult("done", result["metrics"], result["concepts"])
-    reason = store.failure(run_id)
-    return RunResult("pending" if reason is None else "failed", {}, reason=reason)

@@ -1,0 +1,106 @@
+"""What a reader of a table must be told: seeds, encoder, split, and whatever flatters its figures."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from adacbm.data.dataset import SPLIT_TITLES
+from adacbm.errors import counted
+from adacbm.evaluation.names import metric_of, split_of
+from adacbm.evaluation.weighted import FROM_PREDICTIONS
+from adacbm.runs.folds import is_pooled
+from adacbm.runs.plan_record import Cell, DataSummary, PlanRecord
+from adacbm.runs.results import Results
+from adacbm.settings import as_text
+
+
+def metric_title(key: str) -> str:
+    """Such as `test accuracy (%)`."""
+    split, metric = split_of(key), metric_of(key)
+    what = f"{SPLIT_TITLES[split]} {metric.title}" if split in SPLIT_TITLES else f"{metric.title} on {split}"
+    return what + " (%)" * metric.is_fraction
+
+
+def capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
+def notes_on(results: Results, keys: Sequence[str], spread: bool = True) -> list[str]:
+    """For a table of these metrics. `spread` is whether it shows a deviation beside each mean."""
+    plan = results.plan
+    notes = [_runs(plan, spread), *_splits(plan), *_folds(plan, keys), *search_notes(plan), *plan.idle_axes()]
+    notes += (caveat for data in plan.data.values() for caveat in _caveats(data))
+    for name in dict.fromkeys(map(split_of, keys)):
+        for data in (run.external[name] for run in results.runs.values() if name in run.external):
+            images = counted(sum(data.counts[name].values()), "image")
+            notes += [f"{name} is an external test set of {images}.", *_caveats(data)]
+    return list(dict.fromkeys(notes))
+
+
+def search_notes(plan: PlanRecord) -> list[str]:
+    if not plan.search:
+        return []
+    searched = f"{', '.join(plan.search.parameters)} searched for each cell"
+    return [f"With {searched}: the best of {counted(plan.search.trials, 'candidate')} by {plan.metric}."]
+
+
+def _runs(plan: PlanRecord, spread: bool) -> str:
+    seeds = {len(cell.run_ids) for cell in plan.cells} - {0} or {len(plan.seeds)}
+    figure = "From" if max(seeds) == 1 else "Mean ± standard deviation over" if spread else "Mean over"
+    encoders = _values(plan.cells, "encoder")
+    return (
+        f"{figure} {_range(seeds)} seed{'s' * (max(seeds) > 1)}{_weights(plan.cells)}. Encoder: {encoders}."
+    )
+
+
+def _weights(cells: Sequence[Cell]) -> str:
+    trained = [cell for cell in cells if "train.epochs" in cell.settings]
+    kept = {cell.settings.get("train.keep", "last") for cell in trained}
+    last, best = "after the last epoch", "at the epoch that was best on validation"
+    if not trained:
+        return ""
+    when = (
+        last if kept == {"last"} else best if kept == {"best"} else f"{last} or, with train.keep=best, {best}"
+    )
+    return f", {when}" if len(trained) == len(cells) else f"; models with epochs are scored {when}"
+
+
+def _splits(plan: PlanRecord) -> Iterator[str]:
+    alike = defaultdict(list)
+    for cell in plan.cells:
+        alike[plan.data[cell.data].name, cell.settings.get("split.folds"), is_pooled(cell)].append(cell)
+    for (name, folds, pooled), cells in alike.items():
+        counts = [plan.data[key].counts for key in {cell.data for cell in cells}]
+        sizes = {split: {sum(own.get(split, {}).values()) for own in counts} for split in SPLIT_TITLES}
+        parts = [
+            f"{_range(sizes[split])} {title}" for split, title in SPLIT_TITLES.items() if any(sizes[split])
+        ]
+        images = f"{', '.join(parts)} images"
+        if pooled:
+            images = (
+                f"{folds}-fold cross-validation, with {_range(sizes['test'])} out-of-fold predictions pooled"
+            )
+        elif folds:
+            images += f" in fold {_values(cells, 'split.fold')} of {folds}"
+        yield f"{name}: {images} (split.source={_values(cells, 'split.source') or 'given'})."
+
+
+def _folds(plan: PlanRecord, keys: Sequence[str]) -> Iterator[str]:
+    for key in keys if any(map(is_pooled, plan.cells)) else ():
+        split, _, name = key.partition("/")
+        if split not in SPLIT_TITLES:
+            yield f"On {split}, a seed's figure is the mean of its folds' models."
+        elif split == "train" or name not in (*FROM_PREDICTIONS, "ece"):
+            yield f"{capitalised(metric_title(key))} is the mean of the folds, weighted by their images."
+
+
+def _caveats(data: DataSummary) -> list[str]:
+    synthetic = [f"{data.name} is synthetic: its figures say nothing about real images."] * data.synthetic
+    return synthetic + [f"{data.name}: {caveat}" for caveat in data.caveats]
+
+
+def _values(cells: Iterable[Cell], key: str) -> str:
+    return ", ".join(dict.fromkeys(as_text(cell.settings.get(key)) for cell in cells))
+
+
+def _range(numbers: set[int]) -> str:
+    return " to ".join(dict.fromkeys(f"{number:,}" for number in (min(numbers), max(numbers))))

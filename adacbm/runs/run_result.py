@@ -1,0 +1,83 @@
+"""What tables need of one run: its metrics and confusion matrices, and, when asked for, its predictions."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from adacbm.evaluation.weighted import Array, from_confusion
+from adacbm.runs.evaluations import Evaluations
+from adacbm.runs.plan_record import DataSummary
+from adacbm.runs.store import RunStore
+
+Confusion = list[list[int]]
+
+
+@dataclass(frozen=True)
+class RunResult:
+    status: str
+    """`done`, `failed` or `pending`."""
+    metrics: dict[str, float | None]
+    """In a key, the name of an external test set stands where a split's does."""
+    concepts: int | None = None
+    reason: str | None = None
+    classes: list[str] = field(default_factory=list)
+    confusion: dict[str, Confusion] = field(default_factory=dict)
+    """By split."""
+    external: dict[str, DataSummary] = field(default_factory=dict)
+    """The external test sets that it was scored on, by name."""
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """In the order of the images' ids."""
+
+    ids: list[str]
+    groups: Array
+    """Numbered from 0. An image with no group is one by itself."""
+    labels: Array
+    logits: Array
+
+
+def read_run(store: RunStore, evaluations: Evaluations, run_id: str, grades: Sequence[str]) -> RunResult:
+    result = store.result(run_id)
+    if result is None:
+        reason = store.failure(run_id)
+        return RunResult("pending" if reason is None else "failed", {}, reason=reason)
+    classes, confusion = result.get("classes", []), result.get("confusion", {})
+    metrics = result["metrics"] | kappas(confusion, classes, grades)
+    external = {}
+    for name, evaluation in evaluations.of(run_id, result.get("attempt", "")).items():
+        metrics |= evaluation.metrics
+        external[name] = evaluation.data
+    return RunResult("done", metrics, result["concepts"], None, classes, confusion, external)
+
+
+def kappas(
+    confusion: dict[str, Confusion], classes: list[str], grades: Sequence[str]
+) -> dict[str, float | None]:
+    if not (grades and confusion):
+        return {}
+    order = [classes.index(grade) for grade in grades]
+    return {
+        f"{split}/kappa": defined(from_confusion("kappa", np.array(matrix)[order][:, order]))
+        for split, matrix in confusion.items()
+    }
+
+
+def defined(value: Array) -> float | None:
+    return None if math.isnan(value) else float(value)
+
+
+def as_predictions(table: Iterable[Mapping[str, str]], split: str, classes: Sequence[str]) -> Predictions:
+    """Classes are numbered in the given order."""
+    rows = sorted((row for row in table if row["split"] == split), key=lambda row: row["id"])
+    numbers, columns = {name: n for n, name in enumerate(classes)}, [f"logit/{name}" for name in classes]
+    groups = [f"group {row['group']}" if row["group"] else f"image {row['id']}" for row in rows]
+    return Predictions(
+        [row["id"] for row in rows],
+        np.unique(groups, return_inverse=True)[1],
+        np.array([numbers[row["label"]] for row in rows]),
+        np.array([[float(row[column]) for column in columns] for row in rows]),
+    )
