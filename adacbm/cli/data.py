@@ -79,11 +79,13 @@ def check(
 ) -> None:
     """Count images by class and split, and look for leaks and identical files."""
     from adacbm.cli.grids import print_grid
+    from adacbm.cli.output_files import check_output
     from adacbm.data.findings import columns_in_use, count_table, findings
     from adacbm.data.frozen_split import write_frozen_split
     from adacbm.data.splits import split_dataset
 
-    target = to and _output(to, ".csv")
+    if to:
+        check_output(to, (".csv",), [dataset], kind="frozen split")
     images, values = _open(
         dataset, data_root, sweep, SplitSettings.declared(), _split_settings(settings or [])
     )
@@ -97,15 +99,15 @@ def check(
     ]
     say(f"{images.name}: {sizes}, {' '.join(how)}", style="bold")
     if images.columns:
-        say(f"Columns in use. {columns_in_use(images, split.source)}")
+        say(f"Columns in use. {columns_in_use(images, split)}")
     say()
     print_grid(count_table(data), labels=1)
     say()
     for line in findings(data):
         say(line)
-    if target:
-        write_frozen_split(target, data)
-        say(f"\nWrote {shown(target)}. Name it as the dataset to train on this very split.")
+    if to:
+        write_frozen_split(absolute(to), data)
+        say(f"\nWrote {shown(to)}. Name it as the dataset to train on this very split.")
 
 
 @app.command()
@@ -124,12 +126,13 @@ def embed(
     sweep: options.NamesFrom = None,
 ) -> None:
     """Encode a dataset's images into a features file, which trains without them."""
+    from adacbm.cli.output_files import check_output
     from adacbm.data.dataset import Embeddings
     from adacbm.data.features_file import write_features_file
     from adacbm.encoders.embedder import Embedder
     from adacbm.encoders.sources import find_encoder, is_encoder_name
 
-    target = _output(to, ".npz")
+    check_output(to, (".npz",), [dataset])
     typed: dict[str, Value] = {}
     if encoder is not None:
         typed["encoder"] = encoder if is_encoder_name(encoder) else str(absolute(encoder))
@@ -137,27 +140,23 @@ def embed(
     source = find_encoder(str(values["encoder"]))
     if isinstance(images.content, Embeddings):
         raise InputError(f"{images.name}: is encoded already, by {images.content.encoder}. Name its images.")
-    write_features_file(target, images, Embeddings(source.name, Embedder(source).images(images)))
-    say(f"Wrote {shown(target)}: {counted(len(images.examples), 'image')}, encoded with {source.name}.")
+    write_features_file(absolute(to), images, Embeddings(source.name, Embedder(source).images(images)))
+    say(f"Wrote {shown(to)}: {counted(len(images.examples), 'image')}, encoded with {source.name}.")
 
 
 def _open(
     name: str, data_root: Path, file: Path | None, keys: Collection[str], typed: dict[str, Value]
 ) -> tuple["Dataset", dict[str, Value]]:
     """The dataset, and the value of each key: as typed, or else as the sweep has it for that dataset."""
-    from adacbm.data.catalog import BUILT_IN, open_dataset
+    from adacbm.data.catalog import name_or_path, open_as_typed
     from adacbm.sweep.own_datasets import settings_for
     from adacbm.sweep.reader import read_sweep
     from adacbm.sweep.spec import Sweep
 
     sweep = read_sweep(file) if file else Sweep(name)
-    full_name = name if name in sweep.datasets or name in BUILT_IN else str(absolute(name))
-    try:
-        dataset = open_dataset(full_name, data_root.expanduser(), sweep.datasets)
-    except Absent as absent:
-        raise Absent(name, absent.reason) from absent
-    values, disagreements = settings_for(sweep, full_name, keys, typed)
-    for note in [*dataset.notes, *disagreements]:
+    dataset = open_as_typed(name, data_root, sweep.datasets)
+    values, disagreements = settings_for(sweep, name_or_path(name, sweep.datasets), keys, typed)
+    for note in disagreements:
         warn(f"{dataset.name}: {note}")
     return dataset, values
 
@@ -172,9 +171,3 @@ def _split_settings(arguments: list[str]) -> dict[str, Value]:
         except ValueError as error:
             raise InputError(f"{key}: {error}") from error
     return values
-
-
-def _output(path: Path, suffix: str) -> Path:
-    if path.suffix.lower() != suffix or absolute(path).is_dir():
-        raise InputError(f"--to: must name a {suffix} file, not '{path}'.")
-    return absolute(path)

@@ -9,7 +9,7 @@ from adacbm.errors import InputError
 from adacbm.evaluation.inputs import Picture
 from adacbm.files import absolute, shown
 
-# What `predict` and `explain` write. An added column, or notes on a PDF, make a file the user's.
+# What our commands write. An added column, or notes on a PDF, make a file the user's.
 _OURS = {
     ".csv": rb'image,prediction(?:,probability/[^,\n]*|,"probability/(?:[^"]|"")*")+'
     rb"(?:,concept_\d+,contribution_\d+)*\n",
@@ -17,6 +17,9 @@ _OURS = {
     ".html": rb'<!DOCTYPE html>.{,500}<title>Casebook</title>.*?<script [^>]*id="book"',
     ".png": rb"\x89PNG.{,500}tEXtSoftware\0adacbm",
     ".pdf": rb"%PDF(?>.*?/Creator \(adacbm\))(?>.*?%%EOF)\s*\Z",
+    ".npz": rb"PK\x03\x04.{26}format\.npy",
+    "frozen split": rb'image,label,split,group,adacbm_source(?:,"?attribute:[^\n]*)?\n',
+    "logits": rb'id,group,split,label,prediction(?:,logit/[^,\n]*|,"logit/(?:[^"]|"")*")+\n',
 }
 
 
@@ -26,14 +29,19 @@ def check_table_to_edit(to: Path, force: bool) -> None:
 
 
 def check_output(
-    to: Path, suffixes: Sequence[str], arguments: Sequence[str], pictures: list[Picture]
+    to: Path,
+    suffixes: Sequence[str],
+    arguments: Sequence[str],
+    pictures: Sequence[Picture] = (),
+    kind: str = "",
 ) -> None:
+    """`kind` tells which of our files it is, where its suffix does not."""
     if not (path := _named(to, suffixes)).exists():
         return
     inputs = [*map(absolute, arguments), *(picture.file for picture in pictures if picture.file)]
     if any(one.exists() and one.samefile(path) for one in inputs):
         raise InputError(f"--to: {shown(path)} is one of the inputs. Name another file.")
-    if path.stat().st_size and not _is_ours(path):
+    if path.stat().st_size and not _is_ours(path, kind or path.suffix.lower()):
         raise InputError(
             f"--to: {shown(path)} exists, and is not as this command writes it. Name another file, or remove it."
         )
@@ -46,9 +54,9 @@ def _named(to: Path, suffixes: Sequence[str]) -> Path:
     return path
 
 
-def _is_ours(path: Path) -> bool:
+def _is_ours(path: Path, kind: str) -> bool:
     try:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            return bool(re.match(_OURS[path.suffix.lower()], content, re.DOTALL))
+            return bool(re.match(_OURS[kind], content, re.DOTALL))
     except OSError:
         return False

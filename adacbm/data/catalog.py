@@ -15,11 +15,20 @@ from adacbm.data.ham10000 import HAM10000
 from adacbm.data.manifest import read_manifest
 from adacbm.data.own import OwnDataset
 from adacbm.data.phantom.dataset import PHANTOM
-from adacbm.data.spellings import relabelled, respelled
+from adacbm.data.spellings import grades_of, relabelled, respelled
 from adacbm.errors import Absent, InputError, suggest
 from adacbm.files import absolute, shown
+from adacbm.terminal import warn
 
-__all__ = ["BUILT_IN", "OwnDataset", "is_manifest", "open_dataset", "root_too_deep"]
+__all__ = [
+    "BUILT_IN",
+    "OwnDataset",
+    "is_manifest",
+    "name_or_path",
+    "open_as_typed",
+    "open_dataset",
+    "root_too_deep",
+]
 
 BUILT_IN = {builtin.name: builtin for builtin in (PHANTOM, BCCD, HAM10000, EYEPACS)} | {"dr": EYEPACS}
 
@@ -42,9 +51,31 @@ def open_dataset(name: str, data_root: Path, own: Mapping[str, OwnDataset]) -> D
         where = shown(Path(error.filename or path))
         raise InputError(f"{where}: can't be read ({error.strerror}). Check its permissions.") from error
     partial = [f"is a {dataset.partial_copy}."] if dataset.partial_copy else []
+    dataset = dataclasses.replace(dataset, name=name if name in own else dataset.name)
+    examples = dataset.examples
+    if described.columns.get("group") == ():
+        examples = [dataclasses.replace(example, group=None) for example in examples]
     return dataclasses.replace(
-        dataset, name=name if name in own else dataset.name, notes=(*partial, *dataset.notes)
+        dataset,
+        examples=examples,
+        notes=(*partial, *dataset.notes),
+        grades=grades_of(dataset, described.grades),
     )
+
+
+def name_or_path(typed: str, own: Mapping[str, OwnDataset]) -> str:
+    return typed if typed in own or typed in BUILT_IN else str(absolute(typed))
+
+
+def open_as_typed(typed: str, data_root: Path, own: Mapping[str, OwnDataset]) -> Dataset:
+    """For a command that is given one dataset. Tells the user its notes."""
+    try:
+        dataset = open_dataset(name_or_path(typed, own), data_root.expanduser(), own)
+    except Absent as absent:
+        raise Absent(typed, absent.reason) from absent
+    for note in dataset.notes:
+        warn(f"{dataset.name}: {note}")
+    return dataset
 
 
 def is_manifest(path: str) -> bool:

@@ -19,12 +19,13 @@ def leaked(data: SplitDataset, split: str, seen_in: str) -> list[Example]:
     return [one for one in data.parts.get(split, ()) if one.group in groups or one.digest in digests]
 
 
-def leak(data: SplitDataset) -> str | None:
-    """One sentence, with no id or path in it."""
+def leak(data: SplitDataset, of_folds: bool = False) -> str | None:
+    """One sentence, with no id or path in it. Of folds it has no counts, so that they all share it."""
     for seen_in in ("train", "val"):
         found = {split: leaked(data, split, other) for split, other in SPLIT_PAIRS if other == seen_in}
         shares = [
-            f"{len(examples):,} of {len(data.parts[split]):,} {SPLIT_TITLES[split]} images"
+            f"{'some' if of_folds else f'{len(examples):,} of {len(data.parts[split]):,}'} "
+            f"{SPLIT_TITLES[split]} images"
             for split, examples in found.items()
             if examples
         ]
@@ -42,19 +43,23 @@ def leak(data: SplitDataset) -> str | None:
     return None
 
 
-def caveats(data: SplitDataset) -> list[str]:
+def caveats(data: SplitDataset, of_folds: bool = False) -> list[str]:
     """What a reader of its tables must know, with no id or path."""
     partial = data.dataset.partial_copy
-    sentences = [leak(data), unchecked(data.dataset), partial and f"This is a {partial}.", few_cases(data)]
+    sentences = [
+        leak(data, of_folds),
+        unchecked(data.dataset),
+        partial and f"This is a {partial}.",
+        few_cases(data.dataset.examples, "The data") if of_folds else few_cases(data.parts["test"]),
+    ]
     return [sentence for sentence in sentences if sentence]
 
 
-def few_cases(data: SplitDataset) -> str | None:
-    test = data.parts["test"]
+def few_cases(test: Sequence[Example], subject: str = "The test split") -> str | None:
     if not any(example.group for example in test) or (count := count_cases(test)) >= FEW_CASES:
         return None
     bound = "only" if all(example.group for example in test) else "at most"
-    return f"The test split holds {bound} {counted(count, 'independent case')}, so its scores are uncertain."
+    return f"{subject} holds {bound} {counted(count, 'independent case')}, so its scores are uncertain."
 
 
 def unchecked(dataset: Dataset) -> str | None:

@@ -74,6 +74,8 @@ class BuiltIn:
     count: Callable[[Path], int] | None = None
     """The images under a data root, without reading any. Raises `Absent`. None if it ships with adacbm."""
     group_noun: str = "group"
+    graded: bool = False
+    """Whether its classes are stages, in their order."""
 
     def class_called(self, spelling: str) -> str | None:
         wanted = folded(spelling)
@@ -95,6 +97,10 @@ class Dataset:
     """The folder, manifest or features file that it was read from."""
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Of a manifest: the columns in use, by role."""
+    grouped_by: str = ""
+    """Where the groups were found, if the user did not bring them as such: a column, or a tag."""
+    grades: tuple[str, ...] = ()
+    """The classes in order, if they are stages of one thing."""
 
     @cached_property
     def classes(self) -> tuple[str, ...]:

@@ -1,12 +1,13 @@
-"""Digests of files' content, remembered so that an unchanged file is read once."""
+"""What files hold (their digests, their patients), remembered so that an unchanged file is read once."""
 
 import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from adacbm.data import dicom
 from adacbm.errors import InputError
 from adacbm.files import absolute, cache_folder, digest, shown, write
 from adacbm.terminal import progress
@@ -16,7 +17,24 @@ _FILES_PER_STEP = 50
 
 def file_digests(folder: Path, names: Sequence[str]) -> list[str]:
     """The SHA-256 of each file. `names` are relative to `folder`."""
-    memo_file = cache_folder() / "digests-v1" / f"{digest(str(absolute(folder)))[:32]}.json"
+    return _remembered("digests-v1", _sha256, folder, names)
+
+
+def file_patients(folder: Path, names: Sequence[str]) -> dict[str, str]:
+    """The group of each DICOM file that names its patient."""
+    if not (files := [name for name in names if dicom.is_dicom(folder, name)]):
+        return {}
+    patients = _remembered("patients-v1", dicom.patient_of, folder, files)
+    return {name: patient for name, patient in zip(files, patients, strict=True) if patient}
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _remembered(kind: str, read: Callable[[Path], str], folder: Path, names: Sequence[str]) -> list[str]:
+    memo_file = cache_folder() / kind / f"{digest(str(absolute(folder)))[:32]}.json"
     memo: dict[str, list[str]] = {}
     with contextlib.suppress(OSError, ValueError):
         memo = json.loads(memo_file.read_bytes())
@@ -26,8 +44,7 @@ def file_digests(folder: Path, names: Sequence[str]) -> list[str]:
             for done, name in enumerate(names, start=1):
                 stamp = _stamp(os.path.join(folder, name))  # noqa: PTH118 (pathlib would double the time)
                 if name not in memo or memo[name][0] != stamp:
-                    with (folder / name).open("rb") as file:
-                        fresh[name] = [stamp, hashlib.file_digest(file, "sha256").hexdigest()]
+                    fresh[name] = [stamp, read(folder / name)]
                 if done % _FILES_PER_STEP == 0:
                     bar.advance(_FILES_PER_STEP)
     except OSError as error:

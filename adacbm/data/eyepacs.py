@@ -62,4 +62,5 @@ EYEPACS: BuiltIn = BuiltIn(
     count=lambda data_root: len(_find(data_root).images),
     size=35_126 + 53_576,
     group_noun="patient",
+    graded=True,
 )

@@ -6,16 +6,19 @@ from adacbm.data.dataset import Dataset, Embeddings, Example, Images
 from adacbm.data.images import header_fault
 from adacbm.data.splits import SplitDataset
 from adacbm.errors import counted, some_of
+from adacbm.sections import SplitSettings
 from adacbm.terminal import progress
 
 MAX_NAMED = 10
 
 
-def columns_in_use(dataset: Dataset, split_source: str) -> str:
+def columns_in_use(dataset: Dataset, split: SplitSettings) -> str:
     named = {role: quoted(names) or "none" for role, names in dataset.columns.items()}
+    if dataset.grouped_by and not dataset.columns["group"]:
+        named["group"] = f"the {dataset.grouped_by}"
     if not dataset.columns["split"]:
         named["split"] = "none, so carved"
-    elif split_source == "grouped":
+    elif split.folds or split.source not in ("given", "paper"):
         named["split"] += " is ignored, so carved"
     return "; ".join(f"{role}: {named[role]}" for role in ("image", "label", "group", "split"))
 

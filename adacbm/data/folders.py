@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from adacbm.data.dataset import Dataset, Example, split_called
-from adacbm.data.digests import file_digests
-from adacbm.data.images import FORMAT_NAMES, files_under, images_in, is_image, unread_suffix
+from adacbm.data.dicom import GROUPED_BY
+from adacbm.data.digests import file_digests, file_patients
+from adacbm.data.images import FORMAT_NAMES, files_under, images_among, images_in, unread_suffix
 from adacbm.errors import InputError, counted, some_of
 from adacbm.files import shown
 
@@ -20,22 +21,28 @@ Folders = tuple[str, ...]
 
 def read_folder(folder: Path) -> Dataset:
     files = files_under(folder)
-    folders_of = {name: tuple(name.split("/")[:-1]) for name in files if is_image(name)}
+    folders_of = {name: tuple(name.split("/")[:-1]) for name in images_among(folder, files)}
     places = _places(set(folders_of.values()), shown(folder))
     names = [name for name, folders in folders_of.items() if folders in places]
     unread = _note_on_unread(files)
     if not names:
         fix = f"It {unread[0]}" if unread else _LAYOUT
         raise InputError(f"{shown(folder)}: has no images in class folders. {fix}")
+    patients = file_patients(folder, names)
     examples = [
-        Example(name, digest, unicodedata.normalize("NFC", label).strip(), split=split)
+        Example(name, digest, unicodedata.normalize("NFC", label).strip(), patients.get(name), split)
         for name, digest in zip(names, file_digests(folder, names), strict=True)
         for label, split in [places[folders_of[name]]]
     ]
     loose = [name for name, folders in folders_of.items() if folders not in places]
     notes = [f"passed over {counted(len(loose), 'image')} in no class folder: {some_of(loose)}."]
     return Dataset(
-        folder.name, examples, images_in(folder), notes=(*notes * bool(loose), *unread), path=folder
+        folder.name,
+        examples,
+        images_in(folder),
+        notes=(*notes * bool(loose), *unread),
+        path=folder,
+        grouped_by=GROUPED_BY if patients else "",
     )
 
 

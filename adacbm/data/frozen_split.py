@@ -8,13 +8,12 @@ from adacbm.data.dataset import Dataset, Embeddings, Example, Images
 from adacbm.data.manifest_rows import ATTRIBUTE_PREFIX, SOURCE_COLUMN
 from adacbm.data.splits import SplitDataset
 from adacbm.errors import InputError
-from adacbm.files import absolute, shown, write_csv
+from adacbm.files import absolute, write_csv
 
 
 def write_frozen_split(path: Path, data: SplitDataset) -> None:
     """Paths in it are relative to its own folder, so that the two can move together."""
     dataset, folder = data.dataset, absolute(path).parent.resolve()
-    _refuse_to_overwrite(path)
     id_, uses = Counter(example.id for example in dataset.examples).most_common(1)[0]
     if uses > 1:
         raise InputError(f"{dataset.name}: has the id '{id_}' {uses} times. A manifest needs distinct ids.")
@@ -33,15 +32,6 @@ def write_frozen_split(path: Path, data: SplitDataset) -> None:
         for example in sorted(examples, key=lambda example: example.id)
     ]
     write_csv(path, rows)
-
-
-def _refuse_to_overwrite(path: Path) -> None:
-    if path.is_file():
-        with path.open("rb") as file:
-            if SOURCE_COLUMN.encode() not in file.readline(1000):
-                raise InputError(
-                    f"{shown(path)}: exists, and is no split that adacbm wrote. Name another file."
-                )
 
 
 def _source(dataset: Dataset, folder: Path) -> str:

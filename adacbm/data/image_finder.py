@@ -46,7 +46,7 @@ class _Index:
         self._by_path: dict[str, list[str]] = defaultdict(list)
         self._by_ending: dict[str, list[str]] = defaultdict(list)
         for name in names:
-            path = form(name if extension else name.rpartition(".")[0])
+            path = form(name if extension or not is_image(name) else name.rpartition(".")[0])
             self._by_path[path].append(name)
             for ending in _endings(f"{form(folder)}/{path}"):
                 self._by_ending[ending].append(name)

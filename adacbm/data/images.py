@@ -7,15 +7,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from adacbm.data import dicom
 from adacbm.data.dataset import Example, Images
+from adacbm.data.grey_levels import scaled_by_depth
 
-SUFFIXES = (".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
-FORMAT_NAMES = "JPEG, PNG, TIFF, BMP or WebP"
+SUFFIXES = (".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp", *dicom.SUFFIXES)
+FORMAT_NAMES = "JPEG, PNG, TIFF, BMP, WebP or DICOM"
 _UNREAD_SUFFIX = re.compile(
-    r"\.(dcm|dicom|ima|nii(\.gz)?|nrrd|mh[ad]|svs|ndpi|mrxs|czi|nd2|lif|hei[cf]|avif|gif|jp2|j2k|jxl|p[bgnp]m"
+    r"\.(nii(\.gz)?|nrrd|mh[ad]|svs|ndpi|mrxs|czi|nd2|lif|hei[cf]|avif|gif|jp2|j2k|jxl|p[bgnp]m"
     r"|tga|psd|dng|cr[23]|nef|arw|raw)$"
 )
 MAX_MEGAPIXELS = 200
@@ -66,7 +67,11 @@ def image_stem(path: str) -> str:
 
 
 def images_under(folder: Path) -> list[str]:
-    return [name for name in files_under(folder) if is_image(name)]
+    return images_among(folder, files_under(folder))
+
+
+def images_among(folder: Path, names: list[str]) -> list[str]:
+    return [name for name in names if is_image(name) or dicom.is_dicom(folder, name)]
 
 
 def images_in(folder: Path) -> Images:
@@ -79,6 +84,8 @@ def images_at(file: Callable[[Example], Path]) -> Images:
 
 
 def read_image(path: Path) -> Image.Image:
+    if dicom.is_dicom(path.parent, path.name):
+        return dicom.read_dicom(path)
     with _opened(path) as stored:
         return as_plain_rgb(stored)
 
@@ -86,6 +93,9 @@ def read_image(path: Path) -> Image.Image:
 def header_fault(path: Path) -> str | None:
     """Decodes nothing, so it is quick, and misses a file that is cut short."""
     try:
+        if dicom.is_dicom(path.parent, path.name):
+            dicom.check_header(path)
+            return None
         with _opened(path):
             return None
     except (OSError, ValueError) as error:
@@ -106,17 +116,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
 def as_plain_rgb(image: Image.Image) -> Image.Image:
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):
-        image = _to_eight_bits(image)
+        image = scaled_by_depth(image)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
-
-
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips. Scanners often fill only 10, 12 or 14 of a file's 16 bits."""
-    pixels = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0, neginf=0)
-    pixels -= min(pixels.min(), 0)
-    brightest = float(pixels.max())
-    depths = (1,) if image.mode == "F" else (1, 8, 10, 12, 14, 16)
-    white = next((2**bits - 1 for bits in depths if brightest < 2**bits - 0.5), brightest)
-    return Image.fromarray(np.rint(pixels * (255 / max(white, brightest))).astype(np.uint8))

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from adacbm.data.dataset import BuiltIn, Dataset, Example, split_called
-from adacbm.data.digests import file_digests
+from adacbm.data.dicom import GROUPED_BY
+from adacbm.data.digests import file_digests, file_patients
 from adacbm.data.features_file import read_features_file
 from adacbm.data.image_finder import ImageFinder
 from adacbm.data.images import images_in
@@ -28,6 +29,7 @@ def read_manifest(own: OwnDataset, builtins: Mapping[str, BuiltIn]) -> Dataset:
         for row in table.rows
         if (label := renames[row.label]) is not None and not _is_mac_sidecar(row.image)
     ]
+    patients: dict[str, str] = {}
     if source:
         known = {example.id: example.digest for example in source.examples}
         usable, notes = _usable(rows, lambda cell: [cell] * (cell in known), own, f"in {source.name}")
@@ -38,8 +40,10 @@ def read_manifest(own: OwnDataset, builtins: Mapping[str, BuiltIn]) -> Dataset:
             raise Absent(own.path, f"there is no folder of images at {shown(folder)}. Correct `images`.")
         usable, notes = _usable(rows, ImageFinder(folder).find, own, f"under {shown(folder)}/")
         digests, content = file_digests(folder, list(usable)), images_in(folder)
+        if not (table.columns["group"] or table.source):
+            patients = file_patients(folder, list(usable))
     examples = [
-        Example(name, digest, row.label, row.group or None, row.split, row.attributes)
+        Example(name, digest, row.label, row.group or patients.get(name), row.split, row.attributes)
         for (name, row), digest in zip(usable.items(), digests, strict=True)
     ]
     missing = max(builtin.size - len(table.rows), 0) if builtin else 0
@@ -48,8 +52,17 @@ def read_manifest(own: OwnDataset, builtins: Mapping[str, BuiltIn]) -> Dataset:
             f"'{table.columns['group'][0]}' has no value in {_rows(blank)}, so a patient's images may fall on "
             "both sides of the split. Fill in each row."
         )
+    grouped_by = GROUPED_BY if patients else "".join(f"column '{name}'" for name in table.columns["group"])
     return Dataset(
-        path.name, examples, content, builtin, (*table.notes, *notes), missing, path, table.columns
+        path.name,
+        examples,
+        content,
+        builtin,
+        (*table.notes, *notes),
+        missing,
+        path,
+        table.columns,
+        grouped_by,
     )
 
 

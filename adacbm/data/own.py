@@ -17,3 +17,5 @@ class OwnDataset:
     attributes: tuple[str, ...] = ()
     where: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     skip_bad: bool = False
+    grades: tuple[str, ...] = ()
+    """The classes in order, as `classes` leaves them."""

@@ -2,10 +2,10 @@
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from adacbm.data.dataset import BuiltIn, Dataset, folded, plain_number
-from adacbm.errors import InputError, suggest
+from adacbm.errors import InputError, some_of, suggest
 
 
 def class_renames(
@@ -35,6 +35,21 @@ def relabelled(dataset: Dataset, classes: Mapping[str, str | None]) -> Dataset:
     if not examples:
         raise InputError(f"{dataset.name}: `classes` drops every image. Keep at least two classes.")
     return dataclasses.replace(dataset, examples=examples)
+
+
+def grades_of(dataset: Dataset, stated: Sequence[str]) -> tuple[str, ...]:
+    builtin = dataset.builtin
+    if not stated:
+        is_graded = builtin and builtin.graded and set(dataset.classes) <= set(builtin.classes)
+        return dataset.classes if is_graded else ()
+    by_form = {folded(name): name for name in dataset.classes}
+    grades = [by_form.get(folded((builtin and builtin.class_called(name)) or name), name) for name in stated]
+    if sorted(grades) != sorted(dataset.classes):
+        raise InputError(
+            f"{dataset.name}: grades: must list each class once, from the lowest grade to the highest. "
+            f"Its classes are {some_of(dataset.classes, 20)}."
+        )
+    return tuple(grades)
 
 
 def respelled(dataset: Dataset) -> Dataset:

@@ -1,19 +1,19 @@
-"""Training, validation and test images: as given, with what is lacking carved by group and class."""
+"""Training, validation and test images: as given or as a fold, with what is lacking carved."""
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from adacbm.data.carving import MIN_TRAINING_IMAGES, Carver
 from adacbm.data.dataset import SPLITS, Dataset, Example
 from adacbm.data.paper_split import paper_splits
 from adacbm.errors import InputError, counted, some_of
 from adacbm.files import digest, shown
 from adacbm.sections import SplitSettings
 
-MIN_TRAINING_IMAGES = 2  # Welch's t needs a variance.
 FEW_GROUPS = 5
 
 
@@ -48,6 +48,12 @@ def split_dataset(dataset: Dataset, settings: SplitSettings, data_root: Path) ->
     for example, split in sorted(placed, key=lambda pair: _content(pair[0])):
         parts[split or "train"].append(example)
 
+    cases = _only_identical if settings.source == "ungrouped" else cases_of
+    carver = Carver(cases, settings.seed)
+    if settings.folds:
+        _require_folds(dataset, settings, len(set(cases(dataset.examples))))
+        parts["train"], parts["test"] = carver.fold(parts["train"], settings.folds, settings.fold)
+
     offered = Counter(example.label for example in parts["train"])
     # The test split first, so that it does not move with `val_fraction`.
     fractions = {"test": settings.test_fraction, "val": settings.val_fraction}
@@ -56,8 +62,11 @@ def split_dataset(dataset: Dataset, settings: SplitSettings, data_root: Path) ->
         raise InputError("split.val_fraction and split.test_fraction: leave nothing to train on. Lower one.")
     for split, fraction in lacking.items():
         wanted = {label: fraction * count for label, count in offered.items()}
-        parts["train"], parts[split] = _carve(parts["train"], wanted, settings.seed)
+        parts["train"], parts[split] = carver.carve(parts["train"], wanted)
     _require_every_class(dataset, parts, carved=list(lacking))
+    shots = settings.shots if isinstance(settings.shots, int) else None
+    if shots or settings.train_fraction < 1:
+        parts["train"] = carver.subset(parts["train"], settings.train_fraction, shots)
     return SplitDataset(dataset, {split: examples for split, examples in parts.items() if examples})
 
 
@@ -84,35 +93,30 @@ def _content(example: Example) -> tuple[object, ...]:
 
 
 def _given_splits(dataset: Dataset, settings: SplitSettings, data_root: Path) -> Sequence[str | None]:
+    if settings.folds or settings.source not in ("given", "paper"):
+        return [None] * len(dataset.examples)
     if settings.source == "paper":
         return paper_splits(dataset, data_root)
-    return [example.split if settings.source == "given" else None for example in dataset.examples]
+    return [example.split for example in dataset.examples]
 
 
-def _carve(
-    examples: list[Example], wanted: Mapping[str, float], seed: int
-) -> tuple[list[Example], list[Example]]:
-    """The rest, and whole cases that hold about the wanted number of each class."""
-    cases: dict[str, Counter[str]] = defaultdict(Counter)
-    members = list(zip(cases_of(examples), examples, strict=True))
-    for case, example in members:
-        cases[case][example.label] += 1
-    left = Counter(example.label for example in examples)
-    taken: Counter[str] = Counter()
-    rarest = {case: min(counts, key=lambda label: (left[label], label)) for case, counts in cases.items()}
+def _only_identical(examples: Sequence[Example]) -> list[str]:
+    return [example.digest for example in examples]
 
-    chosen = set()
-    # Rare classes choose first. The shuffle is a hash, which no library's version can change.
-    for case in sorted(cases, key=lambda case: (left[rarest[case]], digest(f"{seed} {case}".encode()))):
-        counts, label = cases[case], rarest[case]
-        comes_closer = taken[label] + counts[label] / 2 < wanted[label]
-        leaves_enough = all(left[name] - count >= MIN_TRAINING_IMAGES for name, count in counts.items())
-        if leaves_enough and (comes_closer or not taken[label]):
-            chosen.add(case)
-            taken.update(counts)
-            left.subtract(counts)
-    rest = [example for case, example in members if case not in chosen]
-    return rest, [example for case, example in members if case in chosen]
+
+def _require_folds(dataset: Dataset, settings: SplitSettings, cases: int) -> None:
+    if settings.folds == 1:
+        raise InputError("split.folds: can't be 1. Set it to 2 or more, or to 0 for no cross-validation.")
+    if settings.fold >= settings.folds:
+        raise InputError(
+            f"split.fold: must be from 0 to {settings.folds - 1}, as split.folds is {settings.folds}, "
+            f"not {settings.fold}."
+        )
+    if cases < settings.folds:
+        raise InputError(
+            f"{dataset.name}: has {counted(cases, 'group')}, too few for {settings.folds} folds. "
+            f"{_on_few_groups(dataset) or 'Lower split.folds.'}"
+        )
 
 
 def _require_every_class(dataset: Dataset, parts: Mapping[str, list[Example]], carved: list[str]) -> None:
@@ -134,10 +138,10 @@ def _require_every_class(dataset: Dataset, parts: Mapping[str, list[Example]], c
 def _on_few_groups(dataset: Dataset) -> str | None:
     """A column called `Group` often holds the arms of a study."""
     groups = sorted({example.group for example in dataset.examples if example.group})
-    if not (dataset.columns and 0 < len(groups) <= FEW_GROUPS):
+    if not (0 < len(groups) <= FEW_GROUPS and dataset.grouped_by):
         return None
     return (
-        f"The column '{dataset.columns['group'][0]}' makes only {counted(len(groups), 'group')} "
+        f"The {dataset.grouped_by} makes only {counted(len(groups), 'group')} "
         f"({some_of(groups)}), and a split keeps each whole. If these are not patients, set `group: null` "
         "under `datasets:` in a sweep file, or name the patients' column there. If they are, add patients."
     )

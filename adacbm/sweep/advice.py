@@ -4,17 +4,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from adacbm.data import checks
+from adacbm.errors import some_of
+from adacbm.runs.folds import FOLD
 from adacbm.sweep.cells import PlannedCell
 
 MOST_OF_TWO_CLASSES = 0.6  # One of two nearly always holds more than half.
 
 
 def advice(cells: Sequence[PlannedCell], metric: str) -> Iterator[str]:
-    for data in dict.fromkeys(cell.materials.data for cell in cells):
-        if leak := checks.leak(data):
+    for data, of_folds in dict.fromkeys((cell.materials.data, FOLD in cell.place) for cell in cells):
+        if leak := checks.leak(data, of_folds):
             yield f"{data.dataset.name}: {leak}"
     yield from _on_imbalance(cells, metric)
     yield from _on_short_pools(cells)
+    yield from _on_short_classes(cells)
 
 
 def _on_imbalance(cells: Sequence[PlannedCell], metric: str) -> Iterator[str]:
@@ -41,3 +44,13 @@ def _on_short_pools(cells: Sequence[PlannedCell]) -> Iterator[str]:
         ]:
             dataset = materials.data.dataset.name
             yield f"{dataset}: a class with fewer than {k} phrases keeps them all: {', '.join(short)}."
+
+
+def _on_short_classes(cells: Sequence[PlannedCell]) -> Iterator[str]:
+    for data, shots in dict.fromkeys(
+        (cell.materials.data, cell.config.values["split.shots"]) for cell in cells
+    ):
+        sizes = data.counts()["train"] if isinstance(shots, int) else {}
+        if short := [f"'{name}'" for name, size in sizes.items() if size != shots]:
+            fact = f"a class with fewer than {shots} training images keeps them all"
+            yield f"{data.dataset.name}: {fact}: {some_of(short)}."

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from adacbm.data import checks
-from adacbm.data.splits import SplitDataset
+from adacbm.runs.data_summary import summarise
+from adacbm.runs.folds import FOLD
 from adacbm.runs.plan_record import Cell, DataSummary, PlanRecord, SearchRecord
 from adacbm.sections import RunSettings
 from adacbm.settings import Value
@@ -21,21 +22,25 @@ class Describer:
         searched = [value for key in NAME_OR_PATH for value in plan.sweep.search.choices(key)]
         on_axes = [value for key in NAME_OR_PATH for value in plan.sweep.axes.get(key, [])]
         self._labels = path_labels(map(str, [*in_cells, *searched, *on_axes, *plan.left_out]))
+        folds = list(dict.fromkeys(cell.place[FOLD] for cell in plan.cells if FOLD in cell.place))
+        self._axes = plan.sweep.axes | ({FOLD: folds} if folds else {})
         self._summaries: dict[str, DataSummary] = {}
 
     def cell(self, cell: PlannedCell) -> Cell:
         name, data = str(self._label(cell.config[RunSettings].dataset)), cell.materials.data
         if (key := f"{name}@{data.fingerprint[:8]}") not in self._summaries:
-            self._summaries[key] = _summary(name, data)
+            caveats = checks.caveats(data, of_folds=FOLD in cell.place)
+            self._summaries[key] = summarise(name, data.dataset, data.counts(), caveats)
         run_ids = [] if cell.is_searching else [run.id for run in cell.runs]
-        return Cell(self._labelled(cell.place), self._labelled(cell.config.values), key, run_ids, cell.study)
+        place = {axis: cell.place.get(axis) for axis in self._axes}
+        return Cell(self._labelled(place), self._labelled(cell.config.values), key, run_ids, cell.study)
 
     def record(self, command: str = "", search: SearchRecord | None = None) -> PlanRecord:
         sweep, cells = self._plan.sweep, [self.cell(cell) for cell in self._plan.cells]
         return PlanRecord(
             name=sweep.name,
             command=command,
-            axes={key: [self._label(value) for value in values] for key, values in sweep.axes.items()},
+            axes={key: [self._label(value) for value in values] for key, values in self._axes.items()},
             seeds=sweep.seeds,
             metric=sweep.metric,
             tables=sweep.tables,
@@ -52,14 +57,3 @@ class Describer:
 
     def _labelled(self, settings: Mapping[str, Value]) -> Settings:
         return {key: self._label(value) for key, value in settings.items()}
-
-
-def _summary(name: str, data: SplitDataset) -> DataSummary:
-    builtin = data.dataset.builtin
-    return DataSummary(
-        name=name,
-        synthetic=bool(builtin and builtin.synthetic),
-        credit=builtin.credit if builtin else "",
-        counts=data.counts(),
-        caveats=checks.caveats(data),
-    )

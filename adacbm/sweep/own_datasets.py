@@ -12,7 +12,7 @@ from adacbm.sweep.nodes import Node
 from adacbm.sweep.spec import Settings, Sweep
 
 _OF_MANIFESTS = (*USUAL_NAMES, "images", "attributes", "where", "skip_bad")
-KEYS = ("path", "classes", *_OF_MANIFESTS)
+KEYS = ("path", "classes", "grades", *_OF_MANIFESTS)
 
 
 def read_own_dataset(node: Node) -> OwnDataset:
@@ -25,7 +25,8 @@ def read_own_dataset(node: Node) -> OwnDataset:
     written = entries["path"].text()
     path = written if written in BUILT_IN else str(entries["path"].path())
     for key in _OF_MANIFESTS:
-        if key in entries and not is_manifest(path):
+        is_no_groups = key == "group" and key in entries and entries[key].content is None
+        if key in entries and not (is_manifest(path) or is_no_groups):
             raise entries[key].error(
                 f"is for manifests, and '{written}' is none. Remove it, or name a table."
             )
@@ -41,6 +42,7 @@ def read_own_dataset(node: Node) -> OwnDataset:
         attributes=_texts(entries["attributes"]) if "attributes" in entries else (),
         where={column: _texts(values) for column, values in pairs("where").items()},
         skip_bad="skip_bad" in entries and bool(entries["skip_bad"].parse(Setting(False, bool))),
+        grades=_texts(entries["grades"]) if "grades" in entries else (),
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from adacbm.errors import InputError
 from adacbm.files import absolute, file_name, shown
+from adacbm.runs.folds import FOLD
 from adacbm.runs.plan_record import TableSpec
 from adacbm.sweep.command_line import apply_arguments, name_with_arguments
 from adacbm.sweep.llms import read_llm
@@ -41,10 +42,8 @@ def read_cell(arguments: Sequence[str], name: str | None = None, names_from: Pat
     named = read_sweep(names_from) if names_from else Sweep("")
     sweep = Sweep("train", seeds=[0], datasets=named.datasets, llms=named.llms)
     _assemble(sweep, [], arguments, name, "command line")
-    if sweep.axes:
-        raise InputError(
-            f"{next(iter(sweep.axes))}: has several values, but `train` runs one cell. Use `sweep`."
-        )
+    if several := [key for key in sweep.axes if key != FOLD]:
+        raise InputError(f"{several[0]}: has several values, but `train` runs one cell. Use `sweep`.")
     return sweep
 
 
@@ -92,7 +91,7 @@ def _assemble(
     refuse_what_cannot_run(sweep, values, place)
     sweep.optional -= {value for key in sweep.search.parameters for value in sweep.search.choices(key)}
 
-    axes = list(sweep.axes) or ["dataset"]
+    axes = [key for key in sweep.axes if key != FOLD] or ["dataset"]
     sweep.tables = sweep.tables or [TableSpec(axes[:1], axes[1:])]
     if name is None:
         sweep.name = name_with_arguments(sweep.name, arguments, MAX_NAME_LENGTH)

@@ -5,6 +5,7 @@ import math
 
 from adacbm.errors import InputError, suggest
 from adacbm.evaluation.names import split_of
+from adacbm.runs.folds import FOLD
 from adacbm.sweep.spec import MAX_RUNS, Sweep
 from adacbm.sweep.values import ValueReader
 
@@ -34,6 +35,11 @@ def refuse_what_cannot_run(sweep: Sweep, values: ValueReader, place: str) -> Non
             raise InputError(f"{place}: {key}: {problem}")
 
     sizes = {key: len(axis) for key, axis in sweep.axes.items()}
+    folds, picked = sweep.values_of("split.folds"), sweep.values_of(FOLD)
+    if picked and not folds:
+        raise InputError(f"{place}: {FOLD}: picks one of the folds, and there are none. Set split.folds too.")
+    if any(folds) and not picked:
+        sizes["folds"] = max(int(str(count)) for count in folds)
     if sweep.search:
         sizes["candidates and seeds"] = sweep.search.settings.trials + len(sweep.seeds) - 1
     else:

@@ -8,7 +8,9 @@ from typing import TypeAlias
 from adacbm.concepts.llm import Llm
 from adacbm.config import RunConfig
 from adacbm.data.catalog import OwnDataset
+from adacbm.runs.folds import FOLD
 from adacbm.runs.plan_record import TableSpec, WandbSettings
+from adacbm.sections import SplitSettings
 from adacbm.settings import Section, Value, setting
 from adacbm.sweep.nodes import Node
 from adacbm.sweep.search.space import Search
@@ -46,7 +48,7 @@ class Sweep:
     base: Settings = field(default_factory=dict)
     overrides: list[Override] = field(default_factory=list)
     axes: dict[str, list[Value]] = field(default_factory=dict)
-    """The grid, then `variant` with the names of the variants."""
+    """The grid, then `variant` with the names of the variants. `split.folds` adds `split.fold` to a cell's."""
     variants: dict[str, Settings] = field(default_factory=dict)
     command_line: dict[str, list[Value]] = field(default_factory=dict)
     exclude: list[Condition] = field(default_factory=list)
@@ -64,17 +66,29 @@ class Sweep:
 
     def cells(self) -> Iterator[tuple[Settings, Settings]]:
         """Each cell's place on the axes, and what the sweep sets for it."""
-        fixed = {key: values[0] for key, values in self.command_line.items() if key not in self.axes}
         for values in itertools.product(*self.axes.values()):
             place = dict(zip(self.axes, values, strict=True))
-            above_overrides = self.variants.get(str(place.get(VARIANT)), {}) | place | fixed
-            given = dict(self.base)
-            for override in self.overrides:
-                if _holds(override.when, given | above_overrides):
-                    given |= override.set
-            given |= above_overrides
-            if not any(_holds(condition, given) for condition in self.exclude):
-                yield place, given
+            given = self._given(place)
+            folds = range(0 if FOLD in given else SplitSettings.read(given).folds)
+            in_folds = [(one, self._given(one)) for one in (place | {FOLD: fold} for fold in folds)]
+            for cell in in_folds or [(place, given)]:
+                if not any(_holds(condition, cell[1]) for condition in self.exclude):
+                    yield cell
+
+    def values_of(self, key: str) -> list[Value]:
+        """Each that any part of the sweep gives it."""
+        sources = [self.base, *self.variants.values(), *(override.set for override in self.overrides)]
+        in_file = [*self.axes.get(key, []), *(source[key] for source in sources if key in source)]
+        return self.command_line.get(key, in_file)
+
+    def _given(self, place: Settings) -> Settings:
+        fixed = {key: values[0] for key, values in self.command_line.items() if key not in self.axes}
+        above_overrides = self.variants.get(str(place.get(VARIANT)), {}) | place | fixed
+        given = dict(self.base)
+        for override in self.overrides:
+            if _holds(override.when, given | above_overrides):
+                given |= override.set
+        return given | above_overrides
 
 
 def _holds(condition: Condition, given: Mapping[str, Value]) -> bool:

@@ -140,8 +140,8 @@ def test_embed_writes_each_images_embedding_and_no_split(option, adacbm, clinic)
         ("check gone.csv", "gone.csv: is no file"),
         ("check tiny.npz split.sed=1", "Did you mean 'split.seed'"),
         ("check tiny.npz split.test_fraction=2", "split.test_fraction: must be above 0 and below 1"),
-        ("check tiny.npz --to split.xlsx", "--to: must name a .csv file"),
-        ("embed phantom --to features", "--to: must name a .npz file"),
+        ("check tiny.npz --to split.xlsx", "End it in .csv"),
+        ("embed phantom --to features", "End it in .npz"),
         ("embed tiny.npz --to again.npz", "is encoded already"),
     ],
 )
@@ -150,3 +150,13 @@ def test_bad_input(arguments, message, adacbm):
     result = adacbm("data", *arguments.split())
     assert (result.status, result.out) == (2, "")
     assert message in result.err
+
+
+def test_only_a_file_that_the_command_wrote_is_replaced(adacbm, clinic):
+    for _ in range(2):
+        assert adacbm("data", "check", "clinic.csv", "--to", "split.csv").status == 0
+        assert adacbm("data", "embed", "phantom", "--to", "ours.npz").status == 0
+    for command, mine in [("check", Path("clinic.csv")), ("embed", tiny.write_features())]:
+        before, result = mine.read_bytes(), adacbm("data", command, "phantom", "--to", mine)
+        assert (result.status, mine.read_bytes()) == (2, before)
+        assert "is not as this command writes it" in result.err

@@ -130,10 +130,10 @@ def test_classes_with_the_same_subfolders_are_refused(put, opened):
 
 
 def test_images_in_other_formats_are_counted(put, opened):
-    put(*(f"pets/cat/{name}" for name in ("a.dcm", "b.DCM", "c.heic", "README.txt", "Thumbs.db", "a.csv")))
-    with pytest.raises(InputError, match=r"no images .* passed over 3 files \(.dcm, .heic\)"):
+    put(*(f"pets/cat/{name}" for name in ("a.nii", "b.NII", "c.heic", "README.txt", "Thumbs.db", "a.csv")))
+    with pytest.raises(InputError, match=r"no images .* passed over 3 files \(.heic, .nii\)"):
         opened("pets")
     put("pets/cat/d.jfif", "pets/dog/e.JPE")
     dataset = opened("pets")
     assert [one.id for one in dataset.examples] == ["cat/d.jfif", "dog/e.JPE"]
-    assert [note.partition(". ")[0] for note in dataset.notes] == ["passed over 3 files (.dcm, .heic)"]
+    assert [note.partition(". ")[0] for note in dataset.notes] == ["passed over 3 files (.heic, .nii)"]

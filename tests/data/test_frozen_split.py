@@ -60,8 +60,3 @@ def test_through_a_linked_folder(clinic, table, split, survives):
 def test_repeated_ids_are_refused(split):
     with pytest.raises(InputError, match="has the id 'x' 180 times"):
         write_frozen_split(Path("split.csv"), split(tiny.write_features(ids=["x"] * 180)))
-
-
-def test_the_users_manifest_is_never_overwritten(clinic, table, split):
-    with pytest.raises(InputError, match="is no split that adacbm wrote"):
-        write_frozen_split(Path("clinic.csv"), split(table(clinic)))

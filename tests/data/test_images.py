@@ -86,3 +86,9 @@ def test_damaged_files_raise(put):
 )
 def test_floats_above_one_are_scaled_by_their_maximum(values, read, workspace):
     assert saved(Image.fromarray(np.float32([values])), "a.tif")[0, :, 0].tolist() == read
+
+
+def test_a_hot_pixel_does_not_darken_a_deep_image(workspace):
+    pixels = np.full((200, 200), 4095, dtype=np.uint16)
+    pixels[0, :2] = 65535, 819
+    assert saved(Image.fromarray(pixels), "a.png")[0, :3, 0].tolist() == [255, 51, 255]

@@ -192,3 +192,10 @@ def test_study_arms_are_no_patients(clinic, table, split):
     with pytest.raises(InputError, match=r"'Group' makes only 2 groups \(control, treated\).*`group: null`"):
         split("clinic.csv")
     assert len(split("clinic.csv", "group: null").parts["test"]) == 8
+
+
+def test_grades_are_the_classes_in_the_users_order(clinic, table, opened):
+    assert opened(table(clinic)).grades == ()
+    assert opened("clinic.csv", "grades: [Nevus, mélanome]").grades == ("nevus", "mélanome")
+    with pytest.raises(InputError, match="must list each class once"):
+        opened("clinic.csv", "grades: [nevus]")

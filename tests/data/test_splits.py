@@ -145,4 +145,4 @@ def test_few_test_cases_are_a_caveat(cases, caveats):
     examples = [Example(f"{n}", f"d{n}", "ab"[n % 2], *place) for n, place in enumerate(placed)]
     assert checks.caveats(split_of(examples)) == caveats
     ungrouped = [Example(one.id, one.digest, one.label, None, one.split) for one in examples[:30]]
-    assert checks.few_cases(split_of(ungrouped)) is None
+    assert checks.few_cases(ungrouped) is None

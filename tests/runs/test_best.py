@@ -133,3 +133,19 @@ def test_a_run_is_named_by_the_start_of_its_id(sweep):
     for start, message in [("c", "has 3 runs"), ("x", "has no run"), ("c2", "has failed")]:
         with pytest.raises(InputError, match=message):
             choose_run(results, start)
+
+
+def test_folds_are_ranked_together_and_never_against_each_other(sweep):
+    cells = {
+        ("image", 0): [0.2, 0.3],
+        ("image", 1): [0.9, 1.0],
+        ("text", 0): [0.6, 0.5],
+        ("text", 1): [0.7, 0.8],
+    }
+    results = sweep(cells, [POSITION, "split.fold"])
+    (choice,) = choose_best(results)
+    assert (choice.member.run_id, choice.cell_name) == ("c2s0", "position=text")
+    assert "65.0 % over 4 runs in 2 folds. Next is position=image with 60.0 %" in choice.reasons[0]
+    assert chosen(results, f"{POSITION}=image") == ["c0s1"]
+    assert chosen(results, f"{POSITION}=text", "split.fold=1") == ["c3s1"]
+    assert chosen(sweep(cells | {("image", 0): [None, None]}, [POSITION, "split.fold"])) == ["c2s0"]

@@ -145,7 +145,7 @@ HUGE = f"grid: {{concepts.k: {[*range(1, 201)]}, train.epochs: {[*range(1, 201)]
         ("grid:\n  concepts.k:", "grid.concepts.k: is an empty axis"),
         ("grid: {train.lr: [1e-3, 0.001]}", "lists 0.001 twice"),
         ("base: {concepts.k: 0}", "base.concepts.k: must be at least 1 and at most 10,000, not 0."),
-        ("base: {concepts.k: 2.5}", "must be a whole number, not '2.5'"),
+        ("base: {concepts.k: 2.5}", "a whole number, not '2.5'"),
         ("base: {train.lr: nan}", "must be a number, not 'nan'"),
         ("base: {train.lr: [1, 2]}", "put the setting under `grid`"),
         ("base: {split.val_fraction: 10}", "must be at least 0 and below 1, not 10."),
@@ -199,3 +199,29 @@ def test_a_mistake_on_the_command_line_is_refused(read, arguments, expected):
     with pytest.raises(InputError, match=r"^command line: ") as refusal:
         read("seeds: 1", *arguments)
     assert expected in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "expected"),
+    [
+        ("base: {split.folds: 3}", [], [(3, 0), (3, 1), (3, 2)]),
+        ("seeds: 1", ["split.folds=2"], [(2, 0), (2, 1)]),
+        ("base: {split.folds: 3}", ["split.fold=2"], [(3, 2)]),
+        ("base: {split.folds: 3}", ["split.fold=0,2"], [(3, 0), (3, 2)]),
+        ("grid: {split.folds: [0, 2]}", [], [(0, None), (2, 0), (2, 1)]),
+        ("variants: {one: {}, two: {split.folds: 2}}", [], [(0, None), (2, 0), (2, 1)]),
+        ("overrides: [{when: {dataset: phantom}, set: {split.folds: 2}}]", [], [(2, 0), (2, 1)]),
+        ("base: {split.folds: 3}\nexclude: [{split.fold: 1}]", [], [(3, 0), (3, 2)]),
+    ],
+)
+def test_folds_make_an_axis_by_themselves(read, text, arguments, expected):
+    sweep = read(text, *arguments)
+    assert column(sweep, "split.folds", "split.fold") == expected
+    assert "split.fold" not in sweep.tables[0].rows + sweep.tables[0].columns
+
+
+def test_a_fold_needs_folds_and_folds_count_towards_the_limit(read):
+    with pytest.raises(InputError, match=r"Set split\.folds too"):
+        read("base: {split.fold: 1}")
+    with pytest.raises(InputError, match="100 folds × 2,000 seeds"):
+        read("base: {split.folds: 100}\nseeds: 2000")

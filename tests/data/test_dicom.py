@@ -1,0 +1,114 @@
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from adacbm.data.frozen_split import write_frozen_split
+from adacbm.data.images import header_fault, read_image
+from adacbm.data.overlap import overlap
+from adacbm.errors import InputError
+from adacbm.evaluation.inputs import gather
+
+pydicom = pytest.importorskip("pydicom")
+
+RAMP = np.array([[0, 100, 200, 400, 500]], dtype=np.uint16)
+PATIENT = "MRN-7741"
+
+
+def write_dicom(name, pixels=RAMP, colours="MONOCHROME2", **tags):
+    file = pydicom.Dataset()
+    file.set_pixel_data(pixels, colours, 8 * pixels.itemsize)
+    file.update({"SOPClassUID": pydicom.uid.SecondaryCaptureImageStorage, "PatientName": "Doe^Jane", **tags})
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    file.save_as(name, enforce_file_format=True)
+    return Path(name)
+
+
+def lookup_table():
+    table = pydicom.Dataset()
+    table.add_new("LUTDescriptor", "US", [4, 199, 8])
+    table.add_new("LUTData", "US", [10, 20, 30, 40])
+    return [table]
+
+
+@pytest.fixture
+def scans(workspace):
+    """Twenty patients with two images each, one of them named as a scanner names it."""
+    names = [f"scans/{'ab'[n // 2 % 2]}/{f'{n}.DCM' if n % 2 else f'IM{n:04}'}" for n in range(40)]
+    for n, name in enumerate(names):
+        write_dicom(name, RAMP + n, PatientID=f"{PATIENT}{n // 2}")
+    Path("scans/a/README").write_text("no image")
+    return names
+
+
+@pytest.mark.parametrize(
+    ("tags", "expected"),
+    [
+        ({}, [0, 51, 102, 204, 255]),
+        ({"WindowCenter": "", "WindowWidth": ""}, [0, 51, 102, 204, 255]),
+        ({"colours": "MONOCHROME1"}, [255, 204, 153, 51, 0]),
+        ({"WindowCenter": [250.5, 40], "WindowWidth": [301, 80]}, [0, 0, 85, 255, 255]),
+        ({"WindowCenter": 250.5, "WindowWidth": 301, "colours": "MONOCHROME1"}, [255, 255, 170, 0, 0]),
+        (
+            {"RescaleSlope": 2, "RescaleIntercept": -1000, "WindowCenter": -499.5, "WindowWidth": 601},
+            [0, 0, 85, 255, 255],
+        ),
+        ({"WindowCenter": 100, "WindowWidth": 400, "VOILUTFunction": "SIGMOID"}, [69, 128, 186, 243, 250]),
+        ({"VOILUTSequence": lookup_table()}, [10, 10, 20, 40, 40]),
+        ({"pixels": np.int16([[-2000, -100, 0, 400]]), "PixelPaddingValue": -2000}, [0, 0, 51, 255]),
+        ({"pixels": np.uint16([[7, 7]])}, [0, 0]),
+    ],
+)
+def test_grey_pixels_are_read_as_a_viewer_shows_them(workspace, tags, expected):
+    assert np.asarray(read_image(write_dicom("a.dcm", **tags)))[0, :, 1].tolist() == expected
+
+
+def test_colours_are_kept_and_no_tag_comes_along(workspace):
+    image = read_image(write_dicom("a.dcm", np.uint8([[[240, 120, 20]]]), "RGB"))
+    assert (image.getpixel((0, 0)), image.info) == ((240, 120, 20), {})
+
+
+def test_a_volume_and_a_damaged_file_are_refused_with_the_reason(workspace):
+    assert "a volume or a film of 3 frames" in header_fault(write_dicom("a.dcm", np.stack([RAMP] * 3)))
+    Path("cut.dcm").write_bytes(write_dicom("a.dcm").read_bytes()[:-4])
+    Path("text.dcm").write_text("not a scan")
+    for name in ("cut.dcm", "text.dcm"):
+        with pytest.raises(ValueError, match=r"damaged|no DICOM image"):
+            read_image(Path(name))
+
+
+def test_the_patient_is_the_default_group_and_is_hashed(scans, table, opened, split):
+    table([["image", "label"], *([name, name[6]] for name in scans)])
+    for source in ("scans", "clinic.csv"):
+        groups = [one.group for one in opened(source).examples]
+        assert (len(groups), len(set(groups))) == (40, 20)
+        assert PATIENT.casefold() not in "".join(groups).casefold()
+    for options in ("", "group: null"):
+        data = split("scans", options)
+        write_frozen_split(Path("frozen.csv"), data)
+        assert split("frozen.csv").fingerprint == data.fingerprint
+    assert {one.group for one in data.dataset.examples} == {None}
+    assert len(gather("scans")) == 40
+
+
+def test_a_column_outranks_the_tag_and_still_shows_an_overlap(scans, table, opened):
+    rows = [[name, name[6], f"{PATIENT}{n // 2}"] for n, name in enumerate(scans)]
+    named = opened(table([["image", "label", "patient"], *rows[:2]]))
+    assert {one.group for one in named.examples} == {f"{PATIENT}0"}
+    tagged = opened("scans")
+    others = [one for one in tagged.examples if not one.id.endswith(".DCM")]
+    assert "2 of its 2 images have a group" in overlap(named, tagged, others)[1]
+
+
+def test_one_id_for_everyone_names_the_way_out(scans, split):
+    for n, name in enumerate(scans):
+        write_dicom(name, RAMP + n, PatientID="ANONYMOUS")
+    with pytest.raises(InputError, match=r"DICOM tag PatientID makes only 1 group .* `group: null`"):
+        split("scans")
+
+
+def test_without_pydicom_the_extra_is_named(scans, opened, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pydicom", None)
+    with pytest.raises(InputError, match=r"adacbm\[dicom\]"):
+        opened("scans")
