@@ -3,14 +3,16 @@
 import contextlib
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from adacbm.cli.grids import print_grid
 from adacbm.data.dataset import SPLIT_TITLES
 from adacbm.errors import InputError, counted, some_of
 from adacbm.evaluation.names import METRICS
+from adacbm.reporting.table import Table
 from adacbm.reporting.table_files import tables_of
 from adacbm.runs.best import as_figure, choose_best, controls_of
+from adacbm.runs.folds import NEED_PREDICTIONS, is_pooled
 from adacbm.runs.plan_record import Cell
 from adacbm.runs.results import Results
 from adacbm.runs.search_record import epochs_saved, searches
@@ -20,30 +22,36 @@ from adacbm.terminal import complain, say
 MAX_REASONS_SHOWN = 10
 
 
-def show_results(results: Results) -> None:
+def show_results(results: Results, tables: Collection[Table] | None = None) -> None:
+    """`tables` are by default the sweep's plain ones."""
     show_searches(results)
-    if len(results.plan.cells) == 1:
-        _show_every_metric(results, results.plan.cells[0])
-    tables = list(tables_of(results).values())
-    for table in tables:
-        say()
-        say(table.title, style="bold")
-        print_grid(table.as_text(), labels=len(table.row_keys))
-    say()
-    for note in dict.fromkeys(note for table in tables for note in table.notes):
-        say(note, style="dim")
+    if len((pooled := results.pooled()).plan.cells) == 1:
+        _show_every_metric(pooled, pooled.plan.cells[0])
+    show_tables(tables or tables_of(results).values())
     show_best(results, among_at_least=2)
 
 
+def show_tables(tables: Collection[Table]) -> None:
+    """Their notes follow together, as most are the same."""
+    for table in tables:
+        say()
+        say(table.title, style="bold")
+        header, body = table.header_text(), [[entry.text for entry in row] for row in table.body()]
+        print_grid(header + body, labels=len(table.row_keys), headers=len(header))
+    say()
+    for note in dict.fromkeys(note for table in tables for note in table.notes):
+        say(note, style="dim")
+
+
 def show_best(results: Results, among_at_least: int) -> None:
-    cells = Counter(str(cell.settings["dataset"]) for cell in results.plan.cells)
+    cells = Counter(str(cell.settings["dataset"]) for cell in results.pooled().plan.cells)
     has_controls = any(map(controls_of, results.plan.cells))
     with contextlib.suppress(InputError):  # Nothing has finished, or there is no validation to choose by.
         for choice in choose_best(results):
             if choice.cell_mean is not None and cells[choice.dataset] >= among_at_least:
                 figure = as_figure(choice.metric, choice.cell_mean)
                 aside = ", controls aside" if has_controls and not controls_of(choice.member.cell) else ""
-                say(f"Best mean {choice.metric}{aside}: {choice.member.cell.name} ({figure})")
+                say(f"Best mean {choice.metric}{aside}: {choice.cell_name} ({figure})")
 
 
 def show_searches(results: Results) -> None:
@@ -86,15 +94,19 @@ def show_failures(failures: Mapping[str, str]) -> None:
 
 
 def _show_every_metric(results: Results, cell: Cell) -> None:
+    """Of pooled folds, without the two that would have their predictions read at every launch."""
+
     def mean(key: str) -> str:
         values = results.values(cell, key)
         return as_figure(key, statistics.fmean(values)) if values else "–"
 
     splits = [split for split in SPLIT_TITLES if results.values(cell, f"{split}/loss")]
+    names = [name for name in METRICS if not (is_pooled(cell) and name in NEED_PREDICTIONS)]
+    rows = [[METRICS[name].title, *(mean(f"{split}/{name}") for split in splits)] for name in names]
     if splits:
         say()
-        rows = [[SPLIT_TITLES[split], *(mean(f"{split}/{name}") for name in METRICS)] for split in splits]
-        print_grid([["split", *(metric.title for metric in METRICS.values())], *rows], labels=1)
+        scored = [row for row in rows if set(row[1:]) != {"–"}]
+        print_grid([["metric", *(SPLIT_TITLES[split] for split in splits)], *scored], labels=1)
 
 
 def _rounded(value: Value) -> str:

@@ -63,14 +63,16 @@ class Resampled:
 
     @property
     def _freedom(self) -> float:
-        return max(self._effective_groups - 1, 1)
+        """Satterthwaite's: the variance rests mostly on the heaviest groups."""
+        return max(float((self.shares**2).sum() ** 2 / (self.shares**4).sum()) - 1, 1)
 
     @property
     def _quantile(self) -> float:
         return float(stdtrit(self._freedom, 0.975))
 
     def _error(self, replicates: Array) -> float:
-        return math.sqrt(float(np.nanvar(replicates)) * (self._freedom + 1) / self._freedom)
+        """With Bessel's correction, which a bootstrap lacks."""
+        return math.sqrt(float(np.nanvar(replicates)) / (1 - 1 / self._effective_groups))
 
     def _wilson(self, share: float, reach: float) -> tuple[float, float]:
         """Stays within 0 and 1, and has a width even where every group is right."""

@@ -15,6 +15,8 @@ from adacbm.runs.run_result import RunResult, defined, kappas
 FOLD = "split.fold"
 JOINT = "+"
 """Between the ids, or the keys of the data, of the folds that are pooled."""
+NEED_PREDICTIONS = ("auroc", "ece")
+"""What the folds' confusion matrices and means can't give."""
 
 
 def pooled_plan(plan: PlanRecord) -> PlanRecord:
@@ -25,7 +27,7 @@ def pooled_plan(plan: PlanRecord) -> PlanRecord:
     cells, data = [], {}
     for by_fold in folds.values():
         cells.append(_pooled_cell(list(by_fold.values())))
-        data[cells[-1].data] = _pooled_data({fold: plan.data[one.data] for fold, one in by_fold.items()})
+        data[cells[-1].data] = _pooled_data([plan.data[one.data] for one in by_fold.values()])
     axes = {key: values for key, values in plan.axes.items() if key != FOLD}
     return dataclasses.replace(plan, axes=axes, cells=cells, data=data)
 
@@ -72,14 +74,9 @@ def _pooled_cell(folds: list[Cell]) -> Cell:
     )
 
 
-def _pooled_data(folds: dict[object, DataSummary]) -> DataSummary:
+def _pooled_data(folds: list[DataSummary]) -> DataSummary:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    caveats = []
-    for fold, data in folds.items():
+    for data in folds:
         for split, by_class in data.counts.items():
             counts[split].update(by_class)
-        for caveat in data.caveats:
-            is_common = all(caveat in other.caveats for other in folds.values())
-            caveats.append(caveat if is_common else f"Fold {fold}: {caveat}")
-    sums = {split: dict(by_class) for split, by_class in counts.items()}
-    return dataclasses.replace(data, counts=sums, caveats=list(dict.fromkeys(caveats)))
+    return dataclasses.replace(folds[0], counts={split: dict(by_class) for split, by_class in counts.items()})

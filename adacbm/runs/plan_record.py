@@ -78,6 +78,7 @@ class Cell:
         return " ".join(
             as_text(value) if key in ("dataset", "variant") else f"{key.rpartition('.')[2]}={as_text(value)}"
             for key, value in shown_axes.items()
+            if value is not None
         )
 
 

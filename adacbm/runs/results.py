@@ -9,7 +9,7 @@ from adacbm.evaluation.names import METRIC_KEYS, METRICS
 from adacbm.evaluation.weighted import weighted
 from adacbm.files import write_csv
 from adacbm.runs.evaluations import Evaluations
-from adacbm.runs.folds import FOLD, JOINT, pooled_plan, pooled_run
+from adacbm.runs.folds import FOLD, JOINT, NEED_PREDICTIONS, pooled_plan, pooled_run
 from adacbm.runs.plan_record import Cell, Member, PlanRecord
 from adacbm.runs.run_result import Predictions, RunResult, as_predictions, defined, read_run
 from adacbm.runs.store import RunStore
@@ -127,7 +127,7 @@ class Results:
     def _value(self, run_id: str, key: str) -> float | None:
         """Two metrics of pooled folds need the predictions, which are read only if one is asked for."""
         split, _, name = key.partition("/")
-        if not (JOINT in run_id and name in ("auroc", "ece") and split in self.runs[run_id].confusion):
+        if not (JOINT in run_id and name in NEED_PREDICTIONS and split in self.runs[run_id].confusion):
             return self.runs[run_id].metrics.get(key)
         (pooled,) = self.predictions(run_id, split)
         if name == "auroc":

@@ -49,7 +49,7 @@ def read_run(store: RunStore, evaluations: Evaluations, run_id: str, grades: Seq
     metrics = result["metrics"] | kappas(confusion, classes, grades)
     external = {}
     for name, evaluation in evaluations.of(run_id, result.get("attempt", "")).items():
-        metrics |= evaluation.metrics
+        metrics |= evaluation.metrics | kappas({name: evaluation.confusion}, evaluation.classes, grades)
         external[name] = evaluation.data
     return RunResult("done", metrics, result["concepts"], None, classes, confusion, external)
 

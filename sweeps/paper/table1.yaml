@@ -15,4 +15,4 @@ variants:
   AdaCBM k=20: {concepts.k: 20}
   AdaCBM k=50: {concepts.k: 50}
 tables:
-  - {rows: variant, columns: dataset}
+  - {rows: variant, columns: dataset, reference: {variant: AdaCBM k=10}, published: true}

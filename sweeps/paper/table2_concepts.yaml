@@ -6,4 +6,4 @@ grid:
   model: [labo, adacbm]
   concepts.pool: [paper-doctor, paper-gpt4]
 tables:
-  - {rows: dataset, columns: [model, concepts.pool]}
+  - {rows: dataset, columns: [model, concepts.pool], reference: {concepts.pool: paper-gpt4}, published: true}

@@ -5,4 +5,4 @@ grid:
 exclude:
   - {dataset: eyepacs, adapter.layers: 4}
 tables:
-  - {rows: dataset, columns: adapter.layers}
+  - {rows: dataset, columns: adapter.layers, published: true}

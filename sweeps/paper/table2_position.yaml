@@ -3,4 +3,4 @@ extends: protocol.yaml
 grid:
   adapter.position: [image, text, both]
 tables:
-  - {rows: dataset, columns: adapter.position}
+  - {rows: dataset, columns: adapter.position, published: true}
