@@ -5,10 +5,10 @@ grid:
 optional: [bccd, ham10000, eyepacs]
 seeds: 5
 overrides:
-  - when: {dataset: ham10000, model: adacbm}
-    set: {adapter.layers: 2, train.epochs: 300}
-  - when: {dataset: eyepacs, model: adacbm}
+  - when: {dataset: [ham10000, eyepacs], model: [adacbm, mlp, linear, labo]}
     set: {train.epochs: 300}
+  - when: {dataset: ham10000, model: [adacbm, mlp]}
+    set: {adapter.layers: 2}
 metric: val/accuracy
 resources: {cpu: 1, gpu: auto}
 wandb: {project: adacbm, mode: auto}
