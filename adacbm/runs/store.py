@@ -1,6 +1,7 @@
 """The run store: `runs/<id>/` for each finished run, and `failures/<id>.json` for each that failed."""
 
 import contextlib
+import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,10 +16,10 @@ FORMAT = 1
 
 class RunStore:
     def __init__(self, out: Path) -> None:
-        self.out = out
+        self.out, self._runs, self._failures = out, out / "runs", out / "failures"
 
     def folder(self, run_id: str) -> Path:
-        return self.out / "runs" / run_id
+        return self._runs / run_id
 
     def sweep_folder(self, name: str) -> Path:
         return self.out / "sweeps" / name
@@ -81,4 +82,22 @@ class RunStore:
             shutil.rmtree(replaced, ignore_errors=True)
 
     def _failure_file(self, run_id: str) -> Path:
-        return self.out / "failures" / f"{run_id}.json"
+        return self._failures / f"{run_id}.json"
+
+
+class Remembering(RunStore):
+    """For one launch, which asks after each run many times. A run is read again only if it was replaced."""
+
+    def __init__(self, out: Path) -> None:
+        super().__init__(out)
+        self._results: dict[str, tuple[tuple[int, int], dict[str, Any] | None]] = {}
+
+    def result(self, run_id: str) -> dict[str, Any] | None:
+        try:
+            status = os.stat(f"{self._runs}/{run_id}/result.json")  # noqa: PTH116 (pathlib would triple the time)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        stamp = status.st_ino, status.st_mtime_ns
+        if run_id not in self._results or self._results[run_id][0] != stamp:
+            self._results[run_id] = stamp, super().result(run_id)
+        return self._results[run_id][1]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from adacbm.interrupts import uninterrupted
 from adacbm.runs.results import Results
-from adacbm.runs.store import RunStore
+from adacbm.runs.store import Remembering, RunStore
 from adacbm.runs.sweep_lock import SweepLock
 from adacbm.sweep.describe import Describer
 from adacbm.sweep.executors import Executor
@@ -37,7 +37,12 @@ class Driver:
     """One command's launches. With `force`, each run is trained again once, however many sweeps share it."""
 
     def __init__(self, store: RunStore, executor: Executor, force: bool = False, command: str = "") -> None:
-        self._store, self._executor, self._force, self._command = store, executor, force, command
+        self._store, self._executor, self._force, self._command = (
+            Remembering(store.out),
+            executor,
+            force,
+            command,
+        )
         self._trained: set[str] = set()
 
     def is_done(self, run_id: str) -> bool:
@@ -46,7 +51,8 @@ class Driver:
     def launch(self, plan: Plan) -> Outcome:
         """However it ends, the sweep's folder shows the runs that finished."""
         started, store = time.monotonic(), self._store
-        if not all(self.is_done(run.id) for cell in plan.cells for run in cell.runs):
+        has_work = not all(self.is_done(run.id) for cell in plan.cells for run in cell.runs)
+        if has_work:
             self._executor.check(plan.sweep.resources)
         with SweepLock(store, plan.sweep.name) as lock:
             # A finished study needs no inputs. But `force` deletes studies, so then the inputs come first.
@@ -55,13 +61,13 @@ class Driver:
             studies = studies or self._open_studies(plan)
             describer = Describer(plan)
             summary = Summary(describer, studies, store, self._command)
-            results = summary.save()
-            with Mirror(results.plan, store) as mirror:
-                for member in results.plan.candidate_members():
+            record = summary.save().plan if has_work else summary.save_plan()
+            with Mirror(record, store) as mirror:
+                for member in record.candidate_members():
                     if store.is_done(member.run_id):
                         mirror.send(member)
                 recorder = Recorder(store, loader, describer, mirror, Tally(lock), self.is_done)
-                self._train(plan, _source(plan, studies, recorder, summary), recorder, summary)
+                self._train(plan, self._source(plan, studies, recorder, summary), recorder, summary)
                 results = summary.save(is_last=True)
                 if plan.sweep.wandb.log_examples:
                     from adacbm.sweep.examples import write_examples
@@ -90,12 +96,11 @@ class Driver:
         finally:
             self._trained |= recorder.trained
 
+    def _source(self, plan: Plan, studies: "Studies | None", recorder: Recorder, summary: Summary) -> Source:
+        grid = GridSource(recorder, longest_first=self._executor.kind == "ray")
+        grid.add(cell for cell in plan.cells if not cell.is_searching)
+        if studies is None:
+            return grid
+        from adacbm.sweep.search.source import SearchSource
 
-def _source(plan: Plan, studies: "Studies | None", recorder: Recorder, summary: Summary) -> Source:
-    grid = GridSource(recorder)
-    grid.add(cell for cell in plan.cells if not cell.is_searching)
-    if studies is None:
-        return grid
-    from adacbm.sweep.search.source import SearchSource
-
-    return SearchSource(studies, grid, recorder, summary, plan.sweep.metric)
+        return SearchSource(studies, grid, recorder, summary, plan.sweep.metric)

@@ -11,7 +11,9 @@ from adacbm.data.splits import SplitDataset
 from adacbm.encoders.embedder import Embedder
 from adacbm.encoders.sources import EncoderSource
 from adacbm.errors import Absent, InputError
+from adacbm.registry import SELECTIONS
 from adacbm.runs.identity import Materials
+from adacbm.sections import ConceptSettings
 from adacbm.terminal import warn
 from adacbm.training.events import Run
 
@@ -23,6 +25,7 @@ class InputLoader:
         self._features: dict[tuple[SplitDataset, EncoderSource], FeatureSet] = {}
         self._candidates: dict[Materials, Candidates] = {}
         self._concepts: dict[tuple[Materials, tuple[int, ...]], ConceptSet] = {}
+        self._selected: dict[tuple[object, ...], ConceptSet] = {}
         self._revisions: dict[EncoderSource, str] = {}
 
     def load(self, needed: Iterable[Materials]) -> dict[Materials, Absent]:
@@ -45,6 +48,15 @@ class InputLoader:
     def concepts(self, run: Run, materials: Materials) -> ConceptSet | None:
         if materials.pool is None:
             return None
+        key = (materials, *_what_selection_reads(run))
+        if key not in self._selected:
+            self._selected[key] = self._select(run, materials)
+        return self._selected[key]
+
+    def revision(self, materials: Materials) -> str:
+        return self._revisions[materials.encoder]
+
+    def _select(self, run: Run, materials: Materials) -> ConceptSet:
         selection = select(self._candidates[materials], run.config, run.seed)
         chosen = tuple(selection.chosen)
         if (materials, chosen) not in self._concepts:
@@ -52,9 +64,6 @@ class InputLoader:
                 warn(f"{materials.data.dataset.name}: {note}")
             self._concepts[materials, chosen] = self._candidates[materials].take(chosen)
         return self._concepts[materials, chosen]
-
-    def revision(self, materials: Materials) -> str:
-        return self._revisions[materials.encoder]
 
     def _load_one(self, materials: Materials, embedder: Embedder) -> None:
         by_phrase = embedder.phrases(materials.texts)
@@ -73,3 +82,9 @@ class InputLoader:
         self._candidates[materials] = Candidates(
             materials.pool.concepts, embeddings, features.classes, train, embedder
         )
+
+
+def _what_selection_reads(run: Run) -> tuple[object, ...]:
+    name = run.config[ConceptSettings].selection
+    part = SELECTIONS[name]
+    return name, *(run.config[section] for section in part.settings), run.seed

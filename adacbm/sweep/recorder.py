@@ -4,18 +4,19 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from adacbm.concepts.candidates import ConceptSet
 from adacbm.interrupts import uninterrupted
 from adacbm.runs.plan_record import Member
 from adacbm.runs.run_files import save_run
 from adacbm.runs.store import RunStore
-from adacbm.sections import TrainSettings
 from adacbm.sweep.cells import PlannedCell
 from adacbm.sweep.describe import Describer
 from adacbm.sweep.inputs import InputLoader
 from adacbm.sweep.source import Trial
 from adacbm.sweep.tally import Tally
+from adacbm.terminal import warn
 from adacbm.tracking.mirror import Mirror
-from adacbm.training.events import Event, Failed, Finished, Inputs, Progress, Run
+from adacbm.training.events import Event, Failed, Finished, ImageSource, Inputs, Progress, Run
 
 
 @dataclass
@@ -23,7 +24,8 @@ class _Job:
     run: Run
     cell: PlannedCell
     member: Member
-    weight: float
+    concepts: ConceptSet | None
+    cost: float
     counted: float = 0
     attempt: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
 
@@ -40,6 +42,7 @@ class Recorder:
     failures: dict[str, str] = field(default_factory=dict)
     """Reasons, by the run's readable name."""
     _jobs: dict[str, _Job] = field(default_factory=dict)
+    _notes: set[str] = field(default_factory=set)
 
     def is_done(self, run_id: str) -> bool:
         return run_id in self.trained or self.was_done(run_id)
@@ -51,13 +54,16 @@ class Recorder:
         """A run that the store had already."""
         self.mirror.send(Member(run.id, self.describer.cell(cell), run.seed, is_candidate))
 
-    def start(self, cell: PlannedCell, runs: list[Run], weight: float, is_candidate: bool = False) -> Trial:
-        """`weight` is each run's share of the tally."""
+    def start(self, cell: PlannedCell, runs: list[Run], cost: float, is_candidate: bool = False) -> Trial:
+        """`cost` is each run's share of the tally."""
         described = self.describer.cell(cell)
-        for run in runs:
-            self._jobs[run.id] = _Job(run, cell, Member(run.id, described, run.seed, is_candidate), weight)
         concepts = {run.id: own for run in runs if (own := self.loader.concepts(run, cell.materials))}
-        return Trial(runs, Inputs(self.loader.features(cell.materials), concepts))
+        for run in runs:
+            member = Member(run.id, described, run.seed, is_candidate)
+            self._jobs[run.id] = _Job(run, cell, member, concepts.get(run.id), cost)
+        materials = cell.materials
+        images = ImageSource(materials.data, materials.encoder) if cell.config.model.reads_images else None
+        return Trial(runs, Inputs(self.loader.features(materials), concepts, images), cost)
 
     def record(self, event: Event) -> None:
         job = self._jobs[event.run_id]
@@ -65,14 +71,16 @@ class Recorder:
             case Progress(epoch=epoch):
                 self.mirror.epoch(job.member, job.attempt, epoch)
                 split = "val" if "val/accuracy" in epoch else "train"
-                share = epoch["epoch"] / job.run.config[TrainSettings].epochs
+                share = epoch["epoch"] / job.cell.epochs
                 self._count(job, share, f"{split} {100 * epoch[f'{split}/accuracy']:.1f} %")
-            case Finished():
-                materials = job.cell.materials
-                concepts, revision = self.loader.concepts(job.run, materials), self.loader.revision(materials)
+            case Finished(notes=notes):
+                materials, revision = job.cell.materials, self.loader.revision(job.cell.materials)
                 with uninterrupted():
-                    save_run(self.store, job.run, job.attempt, materials, concepts, revision, event)
+                    save_run(self.store, job.run, job.attempt, materials, job.concepts, revision, event)
                     self.trained.add(event.run_id)
+                for note in sorted(set(notes) - self._notes):
+                    warn(note)
+                self._notes.update(notes)
                 self.mirror.send(job.member)
                 self._count(self._jobs.pop(event.run_id), 1, "done")
             case Failed(reason=reason):
@@ -87,6 +95,6 @@ class Recorder:
         self._count(job, 1, why)
 
     def _count(self, job: _Job, share: float, latest: str) -> None:
-        work, job.counted = share * job.weight - job.counted, share * job.weight
+        work, job.counted = share * job.cost - job.counted, share * job.cost
         failed = f", {len(self.failures):,} failed" if self.failures else ""
         self.tally.advance(work, f"{len(self.trained):,} trained{failed}; {job.member.name}: {latest}")

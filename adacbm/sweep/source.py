@@ -3,22 +3,38 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from adacbm.training.events import Event, Inputs, Run
+from adacbm.training.events import Event, Hardware, Inputs, Run
 
 
 @dataclass(frozen=True)
 class Trial:
     runs: list[Run]
+    """Seeds of one cell."""
     inputs: Inputs
+    cost: float = 1
+    """Of each run."""
 
 
 class Source(Protocol):
     @property
-    def trials(self) -> int:
-        """How many more there may be, so that resources can be shared out."""
+    def cost_left(self) -> float:
+        """Of all that it has yet to hand out."""
+
+    def most_trials(self, hardware: Hardware) -> int:
+        """How many workers the rest could keep busy."""
 
     def next_trial(self) -> Trial | None:
         """`None` if there is none for now. With none running either, the work is done."""
 
     def tell(self, event: Event) -> bool:
         """Whether to stop that run's trial. No more of its events may then be told."""
+
+
+def is_stacked(runs: list[Run], hardware: Hardware) -> bool:
+    stacks = hardware.use_gpu if hardware.stack == "auto" else hardware.stack
+    return bool(stacks) and not runs[0].config.model.reads_images
+
+
+def most_trials(runs: list[Run], hardware: Hardware) -> int:
+    """Seeds can go to different workers, unless they are stacked."""
+    return 1 if is_stacked(runs, hardware) else len(runs)

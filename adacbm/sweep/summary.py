@@ -26,17 +26,17 @@ class Summary:
         """For `adacbm status`. A large plan is saved more rarely, so that it never takes much of the time."""
         if (started := time.monotonic()) < self._next_save:
             return False
-        self._save_plan(is_last=False)
+        self.save_plan()
         self._next_save = time.monotonic() + max(SECONDS_BETWEEN_SAVES, 20 * (time.monotonic() - started))
         return True
 
     def save(self, is_last: bool = False) -> Results:
         """Figures are slow, so only the last time has them."""
-        results = Results(self._save_plan(is_last), self._store)
+        results = Results(self.save_plan(is_last), self._store)
         write_sweep_files(results, with_figures=is_last)
         return results
 
-    def _save_plan(self, is_last: bool) -> PlanRecord:
+    def save_plan(self, is_last: bool = False) -> PlanRecord:
         search = self._studies.record(self._describer, with_importance=is_last) if self._studies else None
         record = self._describer.record(self._command, search)
         record.save(self._store)

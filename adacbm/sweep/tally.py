@@ -11,7 +11,7 @@ SECONDS_BETWEEN_NOTES = 2
 
 
 class Tally:
-    """Work is counted in epochs."""
+    """Work is counted by its estimated `cost`."""
 
     def __init__(self, lock: SweepLock) -> None:
         self._lock = lock

@@ -8,12 +8,18 @@ from adacbm.sweep.executors.dispatch import Dispatcher
 from adacbm.sweep.executors.shares import Machine, Share, share_out, usable_cpus
 from adacbm.sweep.source import Trial
 from adacbm.sweep.spec import Resources
-from adacbm.training.events import Failed, Progress, Run
+from adacbm.training.events import Failed, Hardware, Inputs, Progress, Run
+
+STACKING = Hardware(stack=True)
 
 
 class Listener:
     def __init__(self, *trials):
         self.waiting, self.told = list(trials), []
+
+    @property
+    def cost_left(self):
+        return sum(one.cost * len(one.runs) for one in self.waiting)
 
     def next_trial(self):
         return self.waiting.pop(0) if self.waiting else None
@@ -23,8 +29,8 @@ class Listener:
         return isinstance(event, Progress) and event.epoch == "stop"
 
 
-def trial(*ids):
-    return Trial([Run(id_, RunConfig({}), 0) for id_ in ids], inputs=None)
+def trial(*ids, cost=1, images=None):
+    return Trial([Run(id_, RunConfig.resolve({}), 0) for id_ in ids], Inputs(None, {}, images), cost)
 
 
 def ids(attempt):
@@ -33,7 +39,7 @@ def ids(attempt):
 
 def test_what_a_dead_worker_left_undone_is_tried_twice_more():
     source = Listener()
-    dispatcher = Dispatcher(trial("a", "b"), source, Share(1, 0, 2))
+    dispatcher = Dispatcher(trial("a", "b"), source, Share(1, 0, 2), STACKING)
     dispatcher.send_out("first")
     dispatcher.relay("first", [Failed("a", "its own fault")])
     dispatcher.died("first", "died")
@@ -47,7 +53,7 @@ def test_what_a_dead_worker_left_undone_is_tried_twice_more():
 
 def test_a_run_out_of_gpu_memory_gets_a_whole_card_once():
     source, out_of_memory = Listener(), Failed("a", "full", "out of memory")
-    dispatcher = Dispatcher(trial("a", "b"), source, Share(1, 0.25, 4))
+    dispatcher = Dispatcher(trial("a", "b"), source, Share(1, 0.25, 4), STACKING)
     assert dispatcher.send_out("shared").gpu == 0.25
     dispatcher.relay("shared", [out_of_memory])
     again = dispatcher.send_out("alone")
@@ -58,12 +64,41 @@ def test_a_run_out_of_gpu_memory_gets_a_whole_card_once():
 
 def test_nothing_is_told_after_a_stop_and_only_one_trial_waits():
     source = Listener(trial("b"), trial("c"))
-    dispatcher = Dispatcher(trial("a"), source, Share(1, 0, 1))
+    dispatcher = Dispatcher(trial("a"), source, Share(1, 0, 1), STACKING)
     assert [bool(dispatcher.send_out(ticket)) for ticket in "123"] == [True, True, False]
     assert dispatcher.relay("1", [Progress("a", "stop"), Progress("a", "late")])
     assert len(source.told) == 1
     dispatcher.ended("1")
     assert ids(dispatcher.send_out("4")) == ["c"]
+
+
+@pytest.mark.parametrize(
+    ("hardware", "portions"),
+    [
+        (Hardware(), ["abcde", "fg", "h", "i", "j"]),
+        (Hardware(use_gpu=True), ["abcde", "fghij"]),
+        (Hardware(use_gpu=True, stack=False), ["abcde", "fg", "h", "i", "j"]),
+    ],
+)
+def test_seeds_are_split_more_finely_as_the_work_runs_out_unless_they_are_stacked(hardware, portions):
+    dispatcher = Dispatcher(trial(*"abcde"), Listener(trial(*"fghij")), Share(1, 0, 1), hardware)
+    sent = []
+    while attempt := dispatcher.send_out("ticket"):
+        sent.append("".join(ids(attempt)))
+        dispatcher.ended("ticket")
+    assert sent == portions
+
+
+def test_a_long_cell_is_spread_over_the_workers_though_many_short_ones_wait():
+    short = [trial(f"{number}a", f"{number}b") for number in range(20)]
+    dispatcher = Dispatcher(trial(*"abc", cost=100), Listener(*short), Share(1, 0, 4), Hardware())
+    assert [ids(dispatcher.send_out(ticket)) for ticket in "1234"] == [["a"], ["b"], ["c"], ["0a", "0b"]]
+
+
+@pytest.mark.parametrize(("share", "gpu"), [(0.25, 1), (0, 0)])
+def test_training_the_encoder_takes_a_whole_card(share, gpu):
+    dispatcher = Dispatcher(trial("a", images="some"), Listener(), Share(1, share, 4), Hardware())
+    assert dispatcher.send_out("ticket").gpu == gpu
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 
 from adacbm.files import read_csv
+from adacbm.sweep.executors.shares import usable_cpus
 from tests.processes import Launch, wait_until
 
 CHECKOUT = Path(__file__).parents[2]
-QUICK_THEN_ENDLESS = "grid: {train.epochs: [2, 1000000]}\nwandb: {mode: offline}\nllms: {lab: {model: m, api_key_env: LAB_KEY}}"
+QUICK_AND_ENDLESS = "grid: {train.epochs: [2, 3, 1000000]}\nseeds: 1\nwandb: {mode: offline}\nllms: {lab: {model: m, api_key_env: LAB_KEY}}"
 
 
 def statuses(out="outputs"):
@@ -62,17 +63,18 @@ def test_ray_gives_the_results_of_the_local_executor_and_outlives_a_failed_run(a
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs process groups")
+@pytest.mark.skipif(usable_cpus() < 2, reason="needs a second CPU, as the endless run starts first")
 @pytest.mark.parametrize(("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])
 def test_ctrl_c_or_sigterm_keeps_the_finished_runs_and_leaves_no_process(adacbm, tiny_sweep, send, number):
     with Launch(
-        "-m", "adacbm", "sweep", tiny_sweep(QUICK_THEN_ENDLESS), OPENAI_API_KEY="secret", LAB_KEY="secret"
+        "-m", "adacbm", "sweep", tiny_sweep(QUICK_AND_ENDLESS), OPENAI_API_KEY="secret", LAB_KEY="secret"
     ) as launch:
         wait_until(lambda: len(finished_runs()) == 2)
         workers = [one for one in launch.processes() if "ray::" in one.name()]
         assert workers
         assert not any("secret" in one.info["environ"].values() for one in workers)
         status = wait_until(lambda: "about" in (out := adacbm("status", "tiny").out) and out)
-        assert "2 done, 2 pending, 0 failed" in status
+        assert "2 done, 1 pending, 0 failed" in status
         assert f"process {launch.process.pid}," in status
         assert f"process {launch.process.pid}," in adacbm("sweep", "tiny.yaml").err
         send(launch.process.pid, number)
@@ -80,6 +82,6 @@ def test_ctrl_c_or_sigterm_keeps_the_finished_runs_and_leaves_no_process(adacbm,
         assert launch.processes() == []
     assert "the same command resumes" in launch.err
     assert "Traceback" not in launch.err
-    assert statuses() == ["done", "done", "pending", "pending"]
+    assert statuses() == ["done", "done", "pending"]
     assert "Not running. To resume: " in adacbm("status", "tiny").out
-    assert "4 runs, 2 to train" in adacbm("sweep", "tiny.yaml", "--dry-run").out
+    assert "3 runs, 1 to train" in adacbm("sweep", "tiny.yaml", "--dry-run").out

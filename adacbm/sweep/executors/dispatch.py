@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from adacbm.sweep.executors.shares import Share
-from adacbm.sweep.source import Source, Trial
-from adacbm.training.events import Event, Failed, Progress, Run
+from adacbm.sweep.source import Source, Trial, is_stacked
+from adacbm.training.events import Event, Failed, Hardware, Progress, Run
 
 RETRIES = 2
 
@@ -19,13 +19,13 @@ class Attempt:
     deaths: int = 0
 
     def of(self, runs: list[Run]) -> "Attempt":
-        return dataclasses.replace(self, trial=Trial(runs, self.trial.inputs))
+        return dataclasses.replace(self, trial=dataclasses.replace(self.trial, runs=runs))
 
 
 class Dispatcher:
-    def __init__(self, first: Trial, source: Source, share: Share) -> None:
-        self._source, self._share = source, share
-        self._queue = deque([Attempt(first, share.gpu)])
+    def __init__(self, first: Trial, source: Source, share: Share, hardware: Hardware) -> None:
+        self._source, self._share, self._hardware = source, share, hardware
+        self._queue = deque([self._first_attempt(first)])
         self._out: dict[str, Attempt] = {}
         """By ticket, each with the runs that it has yet to end."""
 
@@ -38,9 +38,9 @@ class Dispatcher:
         if len(self._out) > self._share.at_once:
             return None
         if not self._queue and (trial := self._source.next_trial()):
-            self._queue.append(Attempt(trial, self._share.gpu))
+            self._queue.append(self._first_attempt(trial))
         if self._queue:
-            self._out[ticket] = self._queue.popleft()
+            self._out[ticket] = self._portion()
         return self._out.get(ticket)
 
     def relay(self, ticket: str, events: Iterable[Event]) -> bool:
@@ -69,3 +69,17 @@ class Dispatcher:
             return
         for run in attempt.trial.runs:
             self._source.tell(Failed(run.id, f"{reason}, on each of {RETRIES + 1} attempts."))
+
+    def _first_attempt(self, trial: Trial) -> Attempt:
+        """One that trains the encoder needs a whole card."""
+        return Attempt(trial, 1 if self._share.gpu and trial.inputs.images else self._share.gpu)
+
+    def _portion(self) -> Attempt:
+        """As many seeds as make half a worker's part of the work that is left, so that all end together."""
+        left = self._source.cost_left + sum(one.trial.cost * len(one.trial.runs) for one in self._queue)
+        attempt = self._queue.popleft()
+        runs, count = attempt.trial.runs, max(1, int(left / attempt.trial.cost / (2 * self._share.at_once)))
+        if count >= len(runs) or is_stacked(runs, self._hardware):
+            return attempt
+        self._queue.appendleft(attempt.of(runs[count:]))
+        return attempt.of(runs[:count])

@@ -9,6 +9,7 @@ import joblib
 
 from adacbm.errors import InputError, counted
 from adacbm.sweep.spec import Resources
+from adacbm.training.events import Hardware
 
 MAX_TRIALS_TO_A_CARD = 4
 
@@ -31,6 +32,11 @@ def usable_cpus() -> int:
     allocated = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE", "")
     cpus: int = joblib.cpu_count()
     return min(cpus, int(allocated)) if allocated.isdigit() else cpus
+
+
+def hardware_for(resources: Resources, machines: Sequence[Machine]) -> Hardware:
+    use_gpu = share_out(resources, machines, trials=1).gpu > 0
+    return Hardware(use_gpu, resources.cpu, resources.stack, resources.graphs)
 
 
 def share_out(resources: Resources, machines: Sequence[Machine], trials: int) -> Share:

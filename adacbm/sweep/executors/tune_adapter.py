@@ -10,13 +10,11 @@ from ray import tune
 
 from adacbm.errors import describe
 from adacbm.sweep.executors.dispatch import Dispatcher
-from adacbm.sweep.executors.shares import Share
 from adacbm.sweep.executors.tune_worker import Order, TrainRuns
-from adacbm.sweep.source import Source, Trial
+from adacbm.training.events import Hardware
 
 
-def run_tuner(first: Trial, source: Source, share: Share, scratch: Path) -> None:
-    dispatcher = Dispatcher(first, source, share)
+def run_tuner(dispatcher: Dispatcher, hardware: Hardware, scratch: Path) -> None:
     errors: list[Exception] = []
     shipped: dict[object, Any] = {}
 
@@ -41,8 +39,9 @@ def run_tuner(first: Trial, source: Source, share: Share, scratch: Path) -> None
             if (attempt := dispatcher.send_out(trial_id)) is None:
                 return self.FINISHED if dispatcher.is_idle else None
             runs, inputs = attempt.trial.runs, attempt.trial.inputs
-            concepts = {run_id: ship(own) for run_id, own in inputs.concepts.items()}
-            return {"order": Order(runs, ship(inputs.features), concepts, share.cpus, attempt.gpu)}
+            concepts = {run.id: ship(own) for run in runs if (own := inputs.concepts.get(run.id))}
+            images = inputs.images and ship(inputs.images)
+            return {"order": Order(runs, ship(inputs.features), concepts, images, hardware, attempt.gpu)}
 
         def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
             if not error:
@@ -59,9 +58,8 @@ def run_tuner(first: Trial, source: Source, share: Share, scratch: Path) -> None
         @keeping_errors()
         def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> Any:
             should_stop = dispatcher.relay(trial.trial_id, result["events"])
-            result[
-                "events"
-            ].clear()  # Tune keeps each trial's last result for good, and must keep no weights.
+            # Tune keeps each trial's last result for good, and must keep no weights.
+            result["events"].clear()
             return self.STOP if should_stop else self.CONTINUE
 
     class Deaths(tune.Callback):  # type: ignore[misc]

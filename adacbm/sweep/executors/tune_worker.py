@@ -1,5 +1,6 @@
 """What runs in a Ray worker."""
 
+import functools
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from ray import tune
 from adacbm.training.events import Event, Hardware, Inputs, Progress, Run
 
 SECONDS_BETWEEN_REPORTS = 0.3
+DATASETS_KEPT = 3
 
 
 @dataclass(frozen=True)
@@ -20,16 +22,22 @@ class Order:
     runs: list[Run]
     features: Any
     concepts: dict[str, Any]
-    cpus: int
+    images: Any
+    hardware: Hardware
     gpu: float
 
     def events(self) -> Iterator[Event]:
         from adacbm.training.trial import train
 
-        inputs = Inputs(
-            ray.get(self.features), {run: ray.get(concepts) for run, concepts in self.concepts.items()}
-        )
-        yield from train(self.runs, inputs, Hardware(self.gpu > 0, self.cpus))
+        concepts = {run_id: ray.get(own) for run_id, own in self.concepts.items()}
+        inputs = Inputs(_dataset(self.features), concepts, self.images and _dataset(self.images))
+        yield from train(self.runs, inputs, self.hardware)
+
+
+@functools.lru_cache(maxsize=DATASETS_KEPT)
+def _dataset(reference: Any) -> Any:
+    """The same object for each trial, so that training converts it once."""
+    return ray.get(reference)
 
 
 class TrainRuns(tune.Trainable):  # type: ignore[misc]
@@ -38,7 +46,7 @@ class TrainRuns(tune.Trainable):  # type: ignore[misc]
     @classmethod
     def default_resource_request(cls, config: dict[str, Order]) -> Any:
         order = config.get("order")
-        return order and tune.PlacementGroupFactory([{"CPU": order.cpus, "GPU": order.gpu}])
+        return order and tune.PlacementGroupFactory([{"CPU": order.hardware.threads, "GPU": order.gpu}])
 
     def setup(self, config: dict[str, Order]) -> None:
         self._events = config["order"].events()

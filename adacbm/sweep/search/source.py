@@ -5,13 +5,14 @@ from collections import defaultdict, deque
 from dataclasses import dataclass
 
 from adacbm.sweep.cells import PlannedCell
+from adacbm.sweep.cost import cost
 from adacbm.sweep.grid import GridSource
 from adacbm.sweep.recorder import Recorder
 from adacbm.sweep.search.studies import Studies
 from adacbm.sweep.search.study import Study
-from adacbm.sweep.source import Trial
+from adacbm.sweep.source import Trial, most_trials
 from adacbm.sweep.summary import Summary
-from adacbm.training.events import Event, Failed, Finished, Progress
+from adacbm.training.events import Event, Failed, Finished, Hardware, Progress
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,13 @@ class SearchSource:
             recorder.tally.expect(_weight(study) * (study.unasked + len(study.cell.runs) - 1))
 
     @property
-    def trials(self) -> int:
-        return self._finals.trials + sum(study.unasked + 1 for study in self._studies.unfinished())
+    def cost_left(self) -> float:
+        return self._finals.cost_left + sum(_weight(one) * one.unasked for one in self._studies.unfinished())
+
+    def most_trials(self, hardware: Hardware) -> int:
+        studies = self._studies.unfinished()
+        to_come = sum(study.unasked + most_trials(study.cell.runs, hardware) for study in studies)
+        return self._finals.most_trials(hardware) + to_come
 
     def next_trial(self) -> Trial | None:
         while not (trial := self._finals.next_trial()):
@@ -134,6 +140,6 @@ class SearchSource:
         self._has_news = True
 
 
-def _weight(study: Study) -> int:
+def _weight(study: Study) -> float:
     """A candidate's share of the progress bar, whatever epochs it turns out to take."""
-    return study.cell.epochs
+    return cost(study.cell)
