@@ -90,7 +90,8 @@ def _folds(plan: PlanRecord, keys: Sequence[str]) -> Iterator[str]:
         if split not in SPLIT_TITLES:
             yield f"On {split}, a seed's figure is the mean of its folds' models."
         elif split == "train" or name not in (*FROM_PREDICTIONS, "ece"):
-            yield f"{capitalised(metric_title(key))} is the mean of the folds, weighted by their images."
+            what = capitalised(metric_title(key).removesuffix(" (%)"))
+            yield f"{what} is the mean of the folds, weighted by their images."
 
 
 def _caveats(data: DataSummary) -> list[str]:

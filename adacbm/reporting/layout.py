@@ -12,13 +12,15 @@ IGNORED = "n/a"
 SWEEP = "sweep"
 """One more axis, when several sweeps are shown together."""
 
+Place = tuple[Labels, Labels]
+"""A row's labels and a column's."""
+
 
 @dataclass(frozen=True)
 class Layout:
     row_keys: list[str]
     column_keys: list[str]
-    cells: dict[tuple[Labels, Labels], Cell]
-    """By their row's labels and their column's."""
+    cells: dict[Place, Cell]
 
     @property
     def rows(self) -> list[Labels]:
@@ -53,7 +55,7 @@ def lay_out(plan: PlanRecord, spec: TableSpec) -> Layout:
         taken = places(named + unnamed)
         unnamed += [SWEEP] * (len(set(zip(taken, map(runs_of, plan.cells), strict=True))) > len(set(taken)))
     row_keys = spec.rows + unnamed or ["model" if "dataset" in spec.columns else "dataset"]
-    cells: dict[tuple[Labels, Labels], Cell] = {}
+    cells: dict[Place, Cell] = {}
     for row, column, cell in zip(places(row_keys), places(spec.columns), plan.cells, strict=True):
         cells.setdefault((row, column), cell)
     return Layout(row_keys, spec.columns, cells)
@@ -66,16 +68,13 @@ def runs_of(cell: Cell) -> object:
 
 def _labels(cells: Sequence[Cell], key: str) -> list[str]:
     """Cells that a setting does not change get one label, so that they take one place and not several."""
-    values = defaultdict(set)
-    for cell in cells:
-        values[runs_of(cell)].add(cell.value_of(key))
-
-    def label(cell: Cell) -> str:
-        if "." in key and (key not in cell.settings or len(values[runs_of(cell)]) > 1):
-            return IGNORED
-        return as_text(cell.value_of(key)) or BLANK
-
-    return [label(cell) for cell in cells]
+    texts = [as_text(cell.value_of(key)) or BLANK for cell in cells]
+    if "." not in key:  # A variant, a dataset or a sweep keeps its name.
+        return texts
+    alike: dict[object, dict[str, None]] = defaultdict(dict)
+    for cell, text in zip(cells, texts, strict=True):
+        alike[runs_of(cell)][text] = None
+    return [" = ".join(alike[runs_of(cell)]) if key in cell.settings else IGNORED for cell in cells]
 
 
 def _nested(places: Iterable[Labels]) -> list[Labels]:

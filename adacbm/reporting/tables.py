@@ -1,6 +1,7 @@
 """An ablation table: cells pivoted into rows and columns, each as mean and deviation over its seeds."""
 
 import dataclasses
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
@@ -9,13 +10,11 @@ from adacbm.errors import some_of
 from adacbm.evaluation.names import metric_of, split_of
 from adacbm.reporting import published
 from adacbm.reporting.captions import capitalised, metric_title, notes_on
-from adacbm.reporting.layout import IGNORED, Layout, lay_out, runs_of
+from adacbm.reporting.layout import IGNORED, Layout, Place, lay_out, runs_of
 from adacbm.reporting.table import BLANK, Entry, Labels, Row, Table, spread_entry
 from adacbm.runs.folds import FOLD, is_pooled
 from adacbm.runs.plan_record import Cell, TableSpec
 from adacbm.runs.results import Results
-
-__all__ = ["BLANK", "as_asked", "entry_of", "make_table"]
 
 Column = dict[Labels, Entry]
 """By row."""
@@ -31,19 +30,7 @@ def make_table(results: Results, spec: TableSpec) -> Table:
     layout = lay_out(results.plan, spec)
     entries = {key: _entries(results, layout, key) for key in keys}
     paper = published.published_figures(results.plan, layout.cells.values()) if spec.published else {}
-    rows, names = layout.rows, _metric_names(keys)
-    columns: dict[Labels, Column] = {}
-    for column in layout.columns:
-        places = {row: (row, column) for row in rows if (row, column) in layout.cells}
-        for key in keys:
-            labels = column if column and len(keys) == 1 else (*column, names[key])
-            ours = {row: entries[key][place] for row, place in places.items()}
-            if paper and key == published.METRIC:
-                theirs = {row: paper.get(runs_of(layout.cells[place])) for row, place in places.items()}
-                columns[*labels, "ours"] = ours
-                columns[*labels, "paper"] = {row: Entry(one.text) for row, one in theirs.items() if one}
-            else:
-                columns[labels] = ours
+    columns = _columns(layout, entries, paper)
     shares, notes = _largest_class(results, layout, keys)
     columns |= {("largest class",): shares} if shares else {}
     notes += _marks(layout, [entry for own in entries.values() for entry in own.values()])
@@ -56,7 +43,7 @@ def make_table(results: Results, spec: TableSpec) -> Table:
         capitalised(what) + (f" by {', '.join(spec.columns)}" if spec.columns else ""),
         layout.row_keys,
         [_padded(labels, depth) for labels in columns],
-        [Row(row, [own.get(row, Entry(BLANK)) for own in columns.values()]) for row in rows],
+        [Row(row, [own.get(row, Entry(BLANK)) for own in columns.values()]) for row in layout.rows],
         list(dict.fromkeys(notes_on(results, keys) + notes)),
     )
 
@@ -83,11 +70,30 @@ def entry_of(results: Results, cell: Cell, key: str) -> Entry:
     )
 
 
-def _entries(results: Results, layout: Layout, key: str) -> dict[tuple[Labels, Labels], Entry]:
+def _columns(
+    layout: Layout, entries: dict[str, dict[Place, Entry]], paper: Mapping[object, published.Published]
+) -> dict[Labels, Column]:
+    """Without those that would hold only blanks, for a metric that other columns have."""
+    rows, names = layout.rows, _metric_names(list(entries))
+    scored = {key for key, own in entries.items() if any(entry.text != BLANK for entry in own.values())}
+    columns: dict[Labels, Column] = {}
+    for column, key in itertools.product(layout.columns, entries):
+        labels = column if column and len(entries) == 1 else (*column, names[key])
+        cells = {row: layout.cells[row, column] for row in rows if (row, column) in layout.cells}
+        ours = {row: entries[key][row, column] for row in cells}
+        theirs = {row: Entry(one.text) for row, cell in cells.items() if (one := paper.get(runs_of(cell)))}
+        if theirs and key == published.METRIC:
+            columns |= {(*labels, "ours"): ours, (*labels, "paper"): theirs}
+        elif len(entries) == 1 or key not in scored or any(entry.text != BLANK for entry in ours.values()):
+            columns[labels] = ours
+    return columns
+
+
+def _entries(results: Results, layout: Layout, key: str) -> dict[Place, Entry]:
     """The best is sought among the cells of one dataset and split, and only if they differ as shown."""
     entries = {place: entry_of(results, cell, key) for place, cell in layout.cells.items()}
     metric = metric_of(key)
-    rivals: dict[str, dict[tuple[Labels, Labels], float]] = defaultdict(dict)
+    rivals: dict[str, dict[Place, float]] = defaultdict(dict)
     for place, entry in entries.items():
         if (mean := entry.figures["mean"]) is not None and not entry.figures.get("folds missing"):
             rivals[layout.cells[place].data][place] = round(mean, 1 if metric.is_fraction else 3)
@@ -141,7 +147,7 @@ def _marks(layout: Layout, entries: list[Entry]) -> Iterator[str]:
     if any(entry.text.endswith(")") and not entry.text.endswith(" folds)") for entry in entries):
         yield "(n of m): only that many seeds have a result."
     if any(IGNORED in row + column for row, column in layout.cells):
-        yield f"{IGNORED}: that setting does not change the cell, so its result is shown once."
+        yield f"{IGNORED}: the cell does not use that setting."
     places = defaultdict(list)
     for labels, cell in layout.listed().items():
         places[runs_of(cell)].append(" ".join(labels))

@@ -74,11 +74,12 @@ class Cell:
 
     @property
     def name(self) -> str:
-        shown_axes = self.axes or {"dataset": self.settings["dataset"]}
+        """Without the axes that it does not use."""
+        used = {key: value for key, value in self.axes.items() if key in self.settings or key == "variant"}
+        shown_axes = used or {"dataset": self.settings["dataset"]}
         return " ".join(
             as_text(value) if key in ("dataset", "variant") else f"{key.rpartition('.')[2]}={as_text(value)}"
             for key, value in shown_axes.items()
-            if value is not None
         )
 
 

@@ -1,0 +1,78 @@
+from pathlib import Path
+
+import pytest
+
+from adacbm.files import read_csv
+from adacbm.sweep.reader import read_sweep
+from tests.reporting.stored_runs import predicted, stored
+
+KEYS = ["adapter.position", "concepts.k"]
+
+
+@pytest.fixture
+def report(adacbm):
+    cells = {
+        (position, k): [predicted(skill + k / 10, seed) for seed in range(2)]
+        for skill, position in enumerate(["image", "text"])
+        for k in (5, 10)
+    }
+    stored(Path("outputs"), KEYS, cells)
+    stored(Path("outputs"), KEYS, {("image", 5): [0.25]}, name="other", settings={"train.epochs": 3})
+    return lambda arguments: adacbm("report", *arguments.split())
+
+
+def pivot():
+    (path,) = (path for path in Path("outputs/pivots").glob("*.csv") if "intervals" not in path.name)
+    return read_csv(path)
+
+
+def test_a_pivot_nests_what_it_does_not_name_and_leaves_the_sweeps_tables_alone(report):
+    assert "paired difference" in report("s --only tables").out
+    own = {path: path.read_bytes() for path in Path("outputs/sweeps/s").iterdir()}
+    assert report("s --rows adapter.position --value auroc").status == 0
+    assert [[row[key] for key in (*KEYS, "AUROC runs")] for row in pivot()] == [
+        [position, k, "2"] for position in ("image", "text") for k in ("5", "10")
+    ]
+    assert {path: path.read_bytes() for path in Path("outputs/sweeps/s").iterdir()} == own
+
+
+def test_where_narrows_cells_and_seeds_and_the_caption_says_so(report):
+    shown = report("s --where concepts.k=10 --where seed=1 --reference adapter.position=text").out
+    _, labels, logits = predicted(2, seed=1)
+    (row,) = pivot()
+    assert float(row["text mean"]) == pytest.approx(100 * (logits.argmax(axis=1) == labels).mean(), abs=1e-3)
+    assert "Only concepts.k=10." in shown
+    assert next(line for line in shown.splitlines() if "reference" in line).split()[0] == "text"
+
+
+def test_cells_of_two_sweeps_never_share_a_place(report):
+    shown = report("s other --columns concepts.k --where adapter.position=image").out
+    assert [(row["sweep"], row["5 runs"]) for row in pivot()] == [("s", "2"), ("other", "1")]
+    assert "The sweeps also differ in train.epochs." in shown
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--rows k", "--rows: s has no setting 'k'. Did you mean 'concepts.k'?"),
+        ("--columns seed", "a cell is the mean of its seeds"),
+        ("--rows dataset --columns dataset", "'dataset' is named twice"),
+        ("--value acuracy", "Did you mean 'accuracy'?"),
+        ("--value clinic/accuracy", "has no results on 'clinic'"),
+        ("--value kappa", "no run of s has a test/kappa. Choose from: accuracy,"),
+        ("--reference concepts.k=7", "--reference: s has no concepts.k=7. Choose from: 5, 10."),
+        ("--reference image", "--reference: 'image' is not key=value"),
+        ("--rows dataset --only figures", "comes with no figures"),
+    ],
+)
+def test_a_bad_request_is_refused_and_writes_nothing(report, arguments, message):
+    ended = report(f"s {arguments}")
+    assert (ended.status, Path("outputs/pivots").exists()) == (2, False)
+    assert message in " ".join(ended.err.split())
+
+
+def test_a_sweep_files_table_takes_metrics_and_a_reference(tiny_sweep):
+    table = "{value: [val/loss, bccd/auroc], reference: {dataset: tiny.npz, train.lr: 5e-4}, published: yes}"
+    (spec,) = read_sweep(tiny_sweep(f"tables: [{table}]")).tables
+    assert (spec.metrics, spec.published) == (["val/loss", "bccd/auroc"], True)
+    assert spec.reference == {"dataset": ["tiny.npz"], "train.lr": ["0.0005"]}
