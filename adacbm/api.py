@@ -11,6 +11,7 @@ import pandas as pd
 
 from adacbm.errors import InputError
 from adacbm.files import absolute
+from adacbm.plugin_files import load_plugins
 from adacbm.runs.store import RunStore
 from adacbm.sweep.driver import Driver
 from adacbm.sweep.executors import Executor
@@ -80,10 +81,13 @@ def run_sweep(
     )
 
 
-def load(path: PathLike, encoder: PathLike | None = None) -> "Classifier":
+def load(
+    path: PathLike, encoder: PathLike | None = None, plugins: PathLike | Iterable[PathLike] = ()
+) -> "Classifier":
     """A pulled folder, a run's folder or a `model.safetensors`, as a model with `predict` and `explain`."""
     from adacbm.evaluation.classifier import load_classifier
 
+    load_plugins(map(Path, [plugins] if isinstance(plugins, str | os.PathLike) else plugins))
     return load_classifier(path, encoder)
 
 

@@ -79,8 +79,17 @@ class RunConfig:
             if isinstance(declared.choices, Registry)
         }
 
-    def versions(self) -> dict[str, int]:
-        return {key: part.version for key, part in self.parts().items() if part.version}
+    def versions(self) -> dict[str, int | str]:
+        versioned = {key: part for key, part in self.parts().items() if part.version}
+        return {key: part.plugin.digest if part.plugin else part.version for key, part in versioned.items()}
+
+    def for_inference(self) -> "RunConfig":
+        """Without a plugin's loss or selection, which a trained model no longer needs."""
+        spent = {key for key, part in self.parts().items() if part.plugin} & {
+            "train.loss",
+            "concepts.selection",
+        }
+        return RunConfig.resolve({key: value for key, value in self.values.items() if key not in spent})
 
     @property
     def model(self) -> Part:

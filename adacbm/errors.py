@@ -1,7 +1,12 @@
 """Errors that the user can fix. The command line prints them as they are and exits with status 2."""
 
 import difflib
+import traceback
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+PLUGIN_MODULE = "adacbm_plugin_"
+"""How the name of each plugin's module starts."""
 
 
 class InputError(Exception):
@@ -40,6 +45,12 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 
 
 def describe(error: BaseException) -> str:
-    """Another library's exception, on one line."""
+    """Another library's exception, on one line; with the line of a plugin, if it came through one."""
     first_line = str(error).strip().partition("\n")[0]
-    return f"{type(error).__name__}: {first_line}" if first_line else type(error).__name__
+    if isinstance(error, InputError):
+        return first_line
+    text = f"{type(error).__name__}: {first_line}" if first_line else type(error).__name__
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if str(frame.f_globals.get("__name__")).startswith(PLUGIN_MODULE):
+            return f"{text} ({Path(frame.f_code.co_filename).name}, line {line})"
+    return text

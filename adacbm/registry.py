@@ -1,17 +1,29 @@
 """Parts that a setting chooses by name. Planning knows them without importing their code, or torch."""
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+from adacbm.files import digest
 from adacbm.settings import Section, Value
 
 
 @dataclass(frozen=True)
+class PluginFile:
+    path: Path
+    source: str
+
+    @property
+    def digest(self) -> str:
+        return digest(self.source)[:16]
+
+
+@dataclass(frozen=True)
 class Part:
-    target: str
-    """Where its code is, as `module:name`."""
+    target: str | Callable[..., Any]
+    """Where its code is, as `module:name`; or, from a plugin, the code."""
     settings: tuple[type[Section], ...] = ()
     """What it reads. A run that chooses this part ignores every other part's settings."""
     version: int = 1
@@ -25,9 +37,11 @@ class Part:
     """Of a selection: whether it needs their embeddings, which are then made before any trial."""
     reads_images: bool = False
     """Of a model: whether it trains the encoder, and so can't do with cached embeddings."""
+    plugin: PluginFile | None = None
+    """Its source enters run ids in place of a version."""
 
     def load(self) -> Any:
-        return pkgutil.resolve_name(self.target)
+        return pkgutil.resolve_name(self.target) if isinstance(self.target, str) else self.target
 
 
 class Registry(dict[str, Part]):
@@ -38,3 +52,4 @@ MODELS = Registry()
 ADAPTERS = Registry()
 LOSSES = Registry()
 SELECTIONS = Registry()
+REGISTRIES = (MODELS, ADAPTERS, LOSSES, SELECTIONS)

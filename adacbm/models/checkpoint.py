@@ -37,6 +37,8 @@ class ModelDescription:
     """The figures of `concepts.csv`, unrounded."""
     temperature: float | None = None
     """Fitted on the validation split, if there was one."""
+    plugins: dict[str, str] = dataclasses.field(default_factory=dict)
+    """The name of each file that the model can't be built without, by its digest. Never its code."""
 
 
 def checkpoint_bytes(weights: Mapping[str, NDArray[Any]], description: ModelDescription) -> bytes:

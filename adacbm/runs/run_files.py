@@ -20,7 +20,9 @@ from adacbm.evaluation.by_class import class_figures, confusion_matrix
 from adacbm.evaluation.calibration import fit_temperature
 from adacbm.files import write, write_csv, write_json
 from adacbm.models.checkpoint import ModelDescription, checkpoint_bytes
+from adacbm.plugin_files import plugins_of
 from adacbm.runs.identity import Materials, method_settings, signature
+from adacbm.runs.prediction_rows import prediction_rows
 from adacbm.runs.seals import seal, with_own_digest
 from adacbm.runs.store import FORMAT, RunStore
 from adacbm.training.events import Finished, Run
@@ -39,7 +41,7 @@ def save_run(
     if "val" in finished.logits:
         temperature = fit_temperature(finished.logits["val"], _labels(materials.data, "val"))
     description = ModelDescription(
-        settings=method_settings(run.config),
+        settings=method_settings(run.config.for_inference()),
         classes=list(materials.data.dataset.classes),
         phrases=[concept.phrase for concept in concepts.concepts] if concepts else [],
         encoder=materials.encoder.identity,
@@ -52,6 +54,7 @@ def save_run(
             for name, column in finished.by_concept.items()
         },
         temperature=temperature,
+        plugins={one.digest: one.path.name for one in plugins_of(run.config.for_inference())},
     )
     config = {
         "settings": dict(run.config.values),
@@ -76,11 +79,16 @@ def save_run(
         "commit": _commit(),
         "encoder_revision": revision,
     }
+    predictions = [
+        row
+        for split, logits in finished.logits.items()
+        for row in prediction_rows(materials.data.parts[split], split, description.classes, logits)
+    ]
     with store.saving(run.id) as folder:
         write_json(folder / "config.json", {"format": FORMAT, "run_id": run.id, **config})
         write_csv(folder / "history.csv", finished.history)
         write_csv(folder / "concepts.csv", list(_concept_rows(concepts, finished)) if concepts else [])
-        write_csv(folder / "predictions.csv", list(_prediction_rows(materials.data, finished)))
+        write_csv(folder / "predictions.csv", predictions)
         write(folder / "model.safetensors", checkpoint_bytes(finished.weights, description))
         result["files"] = {path.name: seal(path) for path in sorted(folder.iterdir())}
         write_json(folder / "result.json", with_own_digest({"format": FORMAT, "run_id": run.id, **result}))
@@ -120,22 +128,6 @@ def _concept_rows(concepts: ConceptSet, finished: Finished) -> Iterator[dict[str
             "length": concept.length,
             "attribute": concept.attribute,
         }
-
-
-def _prediction_rows(data: SplitDataset, finished: Finished) -> Iterator[dict[str, object]]:
-    classes = data.dataset.classes
-    for split, all_logits in finished.logits.items():
-        for example, logits in sorted(
-            zip(data.parts[split], all_logits, strict=True), key=lambda pair: pair[0].id
-        ):
-            yield {
-                "id": example.id,
-                "group": example.group,
-                "split": split,
-                "label": example.label,
-                "prediction": classes[logits.argmax()],
-                **{f"logit/{name}": logit for name, logit in zip(classes, logits, strict=True)},
-            }
 
 
 @cache

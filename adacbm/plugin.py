@@ -1,0 +1,95 @@
+"""What a plugin file uses to add an adapter, a loss, a selection method or a model. docs/plugins.md has more."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from adacbm.concepts.candidates import Candidates
+from adacbm.concepts.selection import Selection
+from adacbm.config import RunConfig
+from adacbm.errors import InputError, describe
+from adacbm.models.base import ConceptModel, Head, Shape
+from adacbm.plugin_files import register
+from adacbm.registry import ADAPTERS, LOSSES, MODELS, SELECTIONS, Part, Registry
+from adacbm.sections import ConceptSettings, CountSettings, TrainSettings
+from adacbm.settings import Section as Settings
+from adacbm.settings import Value, setting
+from adacbm.training.losses import Step
+
+__all__ = ["Candidates", "ConceptModel", "CountSettings", "Head", "RunConfig", "Settings", "Shape", "Step"]
+__all__ += ["adapter", "loss", "model", "selection", "setting"]
+
+Code = TypeVar("Code", bound=Callable[..., Any])
+
+
+def adapter(name: str, *settings: type[Settings]) -> Callable[[Code], Code]:
+    """For `adapter.kind`. Above `build(config, width)`, which gives a torch module that keeps the width."""
+    return _registering(ADAPTERS, name, settings)
+
+
+def loss(name: str, *settings: type[Settings]) -> Callable[[Code], Code]:
+    """For `train.loss`. Above `loss(step, config)`, which gives one number for the batch."""
+    return _registering(LOSSES, name, settings)
+
+
+def model(
+    name: str, *settings: type[Settings], concepts: bool = False, defaults: Mapping[str, Value] | None = None
+) -> Callable[[Code], Code]:
+    """For `model`. Above `build(config, shape)`, which gives a torch module from embeddings to logits.
+
+    With `concepts` it gets selected ones, and is checked and explained if it is a `ConceptModel`.
+    """
+    ours = (ConceptSettings, TrainSettings) if concepts else (TrainSettings,)
+    return _registering(MODELS, name, (*ours, *settings), defaults or {})
+
+
+def selection(name: str, *settings: type[Settings]) -> Callable[[Code], Code]:
+    """For `concepts.selection`. Above `select(candidates, config, seed)`, which gives positions, the best first."""
+
+    def decorate(select: Code) -> Code:
+        _registering(SELECTIONS, name, (CountSettings, *settings))(_checked(name, select))
+        return select
+
+    return decorate
+
+
+def _registering(
+    registry: Registry,
+    name: str,
+    sections: Iterable[type[Settings]],
+    defaults: Mapping[str, Value] | None = None,
+) -> Callable[[Code], Code]:
+    def decorate(code: Code) -> Code:
+        register(registry, name, Part(code, tuple(map(_as_section, sections)), defaults=defaults or {}))
+        return code
+
+    return decorate
+
+
+def _as_section(section: type[Settings]) -> type[Settings]:
+    if not (isinstance(section, type) and issubclass(section, Settings) and section.prefix.endswith(".")):
+        raise InputError("settings are a subclass of plugin.Settings, with a prefix such as 'mine.'.")
+    if "__dataclass_fields__" not in vars(section):
+        dataclasses.dataclass(frozen=True)(section)
+    for field in dataclasses.fields(section):
+        if "setting" not in field.metadata:
+            raise InputError(f"write {section.__name__}.{field.name} as plugin.setting(DEFAULT).")
+    return section
+
+
+def _checked(name: str, select: Callable[..., Iterable[int]]) -> Callable[..., Selection]:
+    def checked(candidates: Candidates, config: RunConfig, seed: int) -> Selection:
+        try:
+            chosen = list(dict.fromkeys(map(int, select(candidates, config, seed))))
+            chosen.sort(key=lambda position: candidates.labels[position])
+        except Exception as error:
+            raise InputError(
+                f"concepts.selection: '{name}' failed: {describe(error)}. Correct it."
+            ) from error
+        for label in set(range(len(candidates.classes))).difference(candidates.labels[chosen]):
+            problem = f"'{name}' chose nothing for '{candidates.classes[label]}'"
+            raise InputError(f"concepts.selection: {problem}. Make it choose for every class.")
+        others = set(range(len(candidates.concepts))).difference(chosen)
+        return Selection(chosen, dict.fromkeys(others, f"was not chosen by {name}"))
+
+    return checked
