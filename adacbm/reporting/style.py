@@ -5,6 +5,7 @@ Build a `matplotlib.figure.Figure` under `@styled()` or `with styled():`, and wr
 
 import contextlib
 import io
+import textwrap
 import warnings
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -47,6 +48,12 @@ def styled() -> Iterator[None]:
     """The user's own matplotlib settings neither apply inside it nor change."""
     with matplotlib.style.context(["default", _SETTINGS | {"font.family": _fonts()}]):
         yield
+
+
+def fitted(text: str, width: int, lines: int = 2) -> str:
+    """Users' text, wrapped and cut to the room that a figure has for it."""
+    printable = "".join(letter if letter.isprintable() else " " for letter in text)
+    return textwrap.fill(" ".join(printable.split()), width, max_lines=lines, placeholder="…")
 
 
 def keep_text_plain(figure: Figure) -> None:

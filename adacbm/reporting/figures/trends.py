@@ -1,0 +1,129 @@
+"""Accuracy along a setting that is a number: the concepts of a class, the training data, the anchor."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+from matplotlib.lines import Line2D
+
+from adacbm.reporting.captions import metric_title
+from adacbm.reporting.figures.chart import Chart, about_bounds, add_legend, blank, bounds, looks, scale_of
+from adacbm.reporting.figures.lineup import MAX_CELLS, Lineup, only_first
+from adacbm.runs.plan_record import Cell
+from adacbm.settings import Value, as_text
+
+ACCURACY = "test/accuracy"
+AMOUNTS = {
+    "concepts.k": "concepts for each class",
+    "split.shots": "training images for each class",
+    "split.train_fraction": "fraction of the training data",
+}
+CHECKS = ("test/agreement_within_class", "test/words_accuracy")
+MAX_POINTS = 12
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    cells: dict[Value, Cell]
+    """By the setting's value, in rising order. A model that does not read the setting has one, under `None`."""
+
+
+def accuracy_by_amount(lineup: Lineup) -> Iterator[Chart]:
+    for key, amount in AMOUNTS.items():
+        lines, left_out = _lines(lineup, key)
+        if lines:
+            yield _by_amount(lineup, key, amount, lines, left_out)
+
+
+def anchor_trade_off(lineup: Lineup) -> Iterator[Chart]:
+    def means(line: Line, key: str) -> list[float]:
+        values = (lineup.results.values(cell, key) or [np.nan] for cell in line.cells.values())
+        return [scale_of(key) * fmean(own) for own in values]
+
+    lines, left_out = _lines(lineup, "train.anchor")
+    if not (lines := [line for line in lines if all(np.isfinite(means(line, key)).any() for key in CHECKS)]):
+        return
+    figure, styles = blank(f"{lineup.title}: accuracy against both checks", 3.2), looks(range(len(lines)))
+    for axes, check in zip(figure.subplots(1, 2, sharey=True), CHECKS, strict=True):
+        for line, style in zip(lines, styles, strict=True):
+            xs, ys = means(line, check), means(line, ACCURACY)
+            axes.plot(xs, ys, **style)
+            for anchor, x, y in zip(line.cells, xs, ys, strict=True):
+                axes.annotate(
+                    as_text(anchor), (x, y), (4, 4), textcoords="offset points", size=7, color=style["color"]
+                )
+        axes.set(xlabel=metric_title(check), ylabel=metric_title(ACCURACY))
+        axes.margins(0.1)
+        axes.label_outer()
+        axes.grid()
+    add_legend(figure, [Line2D([], [], **style) for style in styles], [line.label for line in lines])
+    caption = (
+        "A point is a cell's mean over its seeds, and its number is train.anchor. Agreement (left) says whether a "
+        "score follows its phrase, and nonsense phrases can reach it too. Only the accuracy from the words (right) "
+        "says whether the decision rests on them."
+    )
+    yield Chart("anchor", caption + left_out, figure)
+
+
+def _by_amount(lineup: Lineup, key: str, amount: str, lines: list[Line], left_out: str) -> Chart:
+    asked = lineup.results.plan.tables[0].metrics[0]
+    metric = asked if asked in ("test/balanced_accuracy", "test/macro_f1") else ACCURACY
+    values = sorted({value for line in lines for value in line.cells if value is not None}, key=_size)
+    numbers = [_size(value) for value in values if value != "all"]
+    places = {value: min(_size(value), 2 * numbers[-1]) for value in values}
+    figure, styles = blank(f"{lineup.title}: results by {key}", 3.2), looks(range(len(lines)))
+    axes, handles = figure.subplots(), []
+    # Side by side, so that no interval hides another.
+    step = (max(places.values()) / min(places.values())) ** 0.008
+    for number, (line, style) in enumerate(zip(lines, styles, strict=True)):
+        means = [100 * fmean(lineup.results.values(cell, metric)) for cell in line.cells.values()]
+        if None in line.cells:
+            handles.append(axes.axhline(means[0], clip_on=False, **style | {"linestyle": ":"}))
+            continue
+        xs = [places[value] * step ** (number - len(lines) / 2 + 0.5) for value in line.cells]
+        handles += axes.plot(xs, means, **style)
+        for x, cell in zip(xs, line.cells.values(), strict=True):
+            if span := bounds(lineup.results, cell, metric):
+                axes.plot([x, x], span, color=style["color"], lw=0.8, alpha=0.6)
+    axes.set(xscale="log", xlabel=f"{amount} ({key})", ylabel=metric_title(metric))
+    axes.set_xticks(list(places.values()), [as_text(value) for value in places])
+    axes.minorticks_off()
+    axes.grid(axis="y")
+    add_legend(figure, handles, [line.label for line in lines])
+    caption = f"The mean over seeds against the {amount}, with each cell's interval as a bar. "
+    caption += about_bounds(lineup.results)
+    caption += f" A level line is a model with no {key}." * any(None in line.cells for line in lines)
+    return Chart(f"accuracy_by_{key.partition('.')[2]}", caption + left_out, figure)
+
+
+def _lines(lineup: Lineup, key: str) -> tuple[list[Line], str]:
+    """None, unless some cells differ in `key` alone. Also a sentence on what the limits left out."""
+    search = lineup.results.plan.search
+    if search and key in search.parameters:
+        return [], ""
+    families: dict[Hashable, dict[Value, Cell]] = {}
+    for cell in sorted(lineup.cells, key=lambda cell: _size(cell.settings.get(key))):
+        families.setdefault(lineup.family(cell, key), {}).setdefault(cell.settings.get(key), cell)
+    in_order = [
+        families[family] for family in dict.fromkeys(lineup.family(cell, key) for cell in lineup.cells)
+    ]
+    if (longest := max(map(len, in_order[:MAX_CELLS]))) < 2:
+        return [], ""
+    lines = [
+        Line(_label(lineup, [*cells.values()], key), dict([*cells.items()][:MAX_POINTS]))
+        for cells in in_order[:MAX_CELLS]
+    ]
+    return lines, only_first(MAX_CELLS, len(in_order), "line") + only_first(MAX_POINTS, longest, "value")
+
+
+def _label(lineup: Lineup, cells: list[Cell], key: str) -> str:
+    """The words that the cells' names share: `LaBo k=10` and `LaBo k=20` are `LaBo`."""
+    names = [lineup.label(cell, without=[key]) for cell in cells]
+    shared = [word for word in names[0].split() if all(word in name.split() for name in names)]
+    return " ".join(shared).rstrip(",;:") or ", ".join(names)
+
+
+def _size(value: Value) -> float:
+    return float(value) if isinstance(value, int | float) else np.inf
