@@ -1,7 +1,17 @@
 """Our own models, adapters, losses and selections. Each is one file, and one entry here."""
 
+from dataclasses import dataclass
+
 from adacbm import sections as s
 from adacbm.registry import ADAPTERS, LOSSES, MODELS, SELECTIONS, Part
+from adacbm.settings import Section, setting
+
+
+@dataclass(frozen=True)
+class ProbeFirstSettings(Section):
+    prefix = "lp_ft."
+    probe_epochs: int = setting(s.TrainSettings.epochs, minimum=1, maximum=1_000_000)
+
 
 _ON_IMAGES = (s.TrainSettings, s.EncoderTrainingSettings)
 _ADAMW = {"train.optimizer": "adamw", "train.schedule": "constant"}
@@ -23,6 +33,16 @@ MODELS["label_free"] = Part(
     "adacbm.models.label_free:LabelFree",
     (s.ConceptSettings, s.LabelFreeSettings, s.WeightingSettings),
     defaults={"concepts.selection": "label_free", "concepts.k": "all"},
+)
+MODELS["finetune"] = Part("adacbm.models.tuned:Tuned", _ON_IMAGES, defaults=_FINE_TUNING, reads_images=True)
+MODELS["lora"] = Part(
+    "adacbm.models.tuned:Lora",
+    (*_ON_IMAGES, s.LoraSettings),
+    defaults=_FINE_TUNING | {"train.encoder_lr": 1e-4},
+    reads_images=True,
+)
+MODELS["lp_ft"] = Part(
+    "adacbm.models.tuned:Tuned", (*_ON_IMAGES, ProbeFirstSettings), defaults=_FINE_TUNING, reads_images=True
 )
 
 ADAPTERS["plain"] = Part("adacbm.models.adapters:plain", version=0)

@@ -32,6 +32,7 @@ class OpenClipEncoder:
         )
         self._architecture = architecture
         self.model: torch.nn.Module = model
+        self.image_side = torch.nn.ModuleDict({"visual": model.visual})
         self._embed_pixels, self._embed_tokens = model.encode_image, model.encode_text
         self._tokenizer = open_clip.get_tokenizer(architecture)
 

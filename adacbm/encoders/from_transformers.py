@@ -36,6 +36,9 @@ class TransformersEncoder:
                 f"{some_of(sorted(loading['missing_keys']), 3)}. Get a whole copy of the model."
             )
         self.model: torch.nn.Module = model
+        self.image_side = torch.nn.ModuleDict(
+            {name: child for name, child in model.named_children() if name.startswith(("vision", "visual"))}
+        )
         self._save_model = model.save_pretrained
         self.repository = None if source.is_folder else source.location
         self._embed_pixels, self._embed_tokens = model.get_image_features, model.get_text_features

@@ -18,6 +18,16 @@ _FAMILIES = {
 
 
 def load_encoder(source: EncoderSource) -> Encoder:
+    encoder = _load_pretrained(source)
+    if source.trained and not source.trained.load_into(encoder):
+        raise InputError(
+            f"{source.name}: is not the encoder that this model was trained from, as it embeds a test image "
+            "differently. Name a folder with that one in --encoder."
+        )
+    return encoder
+
+
+def _load_pretrained(source: EncoderSource) -> Encoder:
     hub.silence()
     with hub.offline():
         attempt = _try_to_load(source)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from adacbm.data.dataset import Dataset
+from adacbm.data.dataset import Dataset, Embeddings
 from adacbm.encoders.embedder import Embedder
-from adacbm.encoders.sources import SHORT_NAMES, EncoderSource, find_encoder, is_encoder_name
+from adacbm.encoders.sources import SHORT_NAMES, EncoderSource, TrainedWeights, find_encoder, is_encoder_name
 from adacbm.errors import Absent, InputError
 from adacbm.files import absolute
 from adacbm.terminal import warn
@@ -18,6 +18,11 @@ from adacbm.terminal import warn
 PHRASES_PROBED = 3
 MAX_RELATIVE_ERROR = 0.02
 """Room for a GPU's half precision."""
+
+
+def is_same_embedding(found: NDArray[Any], expected: NDArray[Any]) -> bool:
+    allowed = MAX_RELATIVE_ERROR * np.linalg.norm(exact := expected.astype(np.float64))
+    return found.shape == exact.shape and bool(np.linalg.norm(found - exact) <= allowed)
 
 
 def readable(identity: str) -> str:
@@ -34,11 +39,12 @@ class MatchingEncoder:
         width: int,
         phrases: Mapping[str, NDArray[Any]],
         given: str | None = None,
+        trained: TrainedWeights | None = None,
     ) -> None:
-        """The first four are what a checkpoint holds; `given` is where the user says that it is."""
+        """`given` is where the user says that it is. The rest is what a checkpoint holds."""
         self._identity, self._revision, self._width, self._phrases = identity, revision, width, phrases
         self._given = given if given is None or is_encoder_name(given) else str(absolute(given))
-        self._warned = False
+        self._trained, self._warned = trained, False
 
     @cached_property
     def _source(self) -> EncoderSource:
@@ -57,6 +63,8 @@ class MatchingEncoder:
 
     def embed(self, dataset: Dataset) -> NDArray[np.float16]:
         """A row for each example."""
+        if isinstance(dataset.content, Embeddings):
+            return self._as_stored(dataset, dataset.content)
         try:
             by_digest = self._embedder.images(dataset)
         except Absent as absent:
@@ -74,6 +82,16 @@ class MatchingEncoder:
         self._check_phrases()
         self._check_revision(save_encoder(self._source, folder))
 
+    def _as_stored(self, dataset: Dataset, content: Embeddings) -> NDArray[np.float16]:
+        embeddings = np.stack([content.by_digest[example.digest] for example in dataset.examples])
+        if self._trained:
+            cause = "holds a frozen encoder's embeddings, and this model trained its encoder"
+        elif embeddings.shape[1] != self._width:
+            cause = f"its features have {embeddings.shape[1]} dimensions, and the model's {self._width}"
+        else:
+            return embeddings
+        raise InputError(f"{dataset.name}: {cause}. Name the images themselves.")
+
     def _check_revision(self, revision: str) -> None:
         """Only a warning, as a new commit on the hub often changes no weight."""
         is_known = set(revision.split(", ")) <= set(self._revision.split(", "))
@@ -89,14 +107,12 @@ class MatchingEncoder:
         if self._source.identity == self._identity:
             return
         for phrase, vector in self._unchecked.phrases(list(self._phrases)[:PHRASES_PROBED]).items():
-            expected = self._phrases[phrase].astype(np.float64)
-            allowed = MAX_RELATIVE_ERROR * np.linalg.norm(expected)
-            if vector.shape != expected.shape or np.linalg.norm(vector - expected) > allowed:
+            if not is_same_embedding(vector, self._phrases[phrase]):
                 raise self._another(self._source, "it embeds the model's phrases differently")
 
     @cached_property
     def _unchecked(self) -> Embedder:
-        return Embedder(self._source)
+        return Embedder(self._source.with_weights(self._trained) if self._trained else self._source)
 
     @cached_property
     def _embedder(self) -> Embedder:

@@ -4,11 +4,10 @@ import shutil
 from pathlib import Path
 
 import torch
-from PIL import Image
 
 from adacbm.data.images import files_under
 from adacbm.encoders.loading import load_encoder, revision_of
-from adacbm.encoders.protocol import Encoder
+from adacbm.encoders.protocol import Encoder, embed_sample
 from adacbm.encoders.sources import TEXT_TOWER, EncoderSource, find_encoder
 from adacbm.errors import InputError
 
@@ -38,7 +37,4 @@ def save_encoder(source: EncoderSource, folder: Path) -> str:
 
 @torch.inference_mode()
 def _sample(encoder: Encoder) -> torch.Tensor:
-    """The image is not square, so that it also tries the crop."""
-    image = Image.effect_mandelbrot((320, 240), (-2, -1, 1, 1), 20).convert("RGB")
-    pixels, tokens = encoder.preprocess(image)[None], encoder.tokenize(["A round, red cell"])
-    return torch.cat([encoder.embed_pixels(pixels), encoder.embed_tokens(tokens)])
+    return torch.cat([embed_sample(encoder), *encoder.embed_tokens(encoder.tokenize(["A round, red cell"]))])

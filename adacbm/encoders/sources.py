@@ -1,13 +1,18 @@
 """Where an encoder's weights come from. Naming one loads nothing."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from adacbm.data.digests import file_digests
 from adacbm.data.images import files_under
 from adacbm.errors import Absent, InputError, suggest
 from adacbm.files import digest, shown
+
+if TYPE_CHECKING:
+    from adacbm.encoders.protocol import Encoder
 
 PREPROCESSING_VERSION = 1
 """Enters run ids and the cache's key. Raise it when an image or a phrase would be encoded differently."""
@@ -28,6 +33,15 @@ _LOCATION = re.compile(r"(hf-hub:)?\w[\w.-]*/\w[\w.-]*")
 
 
 @dataclass(frozen=True)
+class TrainedWeights:
+    """What a run changed of an encoder."""
+
+    digest: str
+    load_into: Callable[["Encoder"], bool]
+    """Tells whether that was the encoder that the run began with."""
+
+
+@dataclass(frozen=True)
 class EncoderSource:
     name: str
     """As the user wrote it."""
@@ -35,6 +49,13 @@ class EncoderSource:
     location: str
     identity: str
     """The same for every name of the same weights, and free of paths."""
+    trained: TrainedWeights | None = None
+
+    def with_weights(self, trained: TrainedWeights) -> "EncoderSource":
+        """Another encoder, whose embeddings therefore have a cache of their own."""
+        return EncoderSource(
+            self.name, self.family, self.location, f"{self.identity}+{trained.digest}", trained
+        )
 
     @property
     def is_folder(self) -> bool:

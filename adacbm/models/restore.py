@@ -7,12 +7,14 @@ import torch
 from torch import nn
 
 from adacbm.config import RunConfig, known_settings
-from adacbm.encoders.matching import MatchingEncoder
-from adacbm.encoders.sources import PREPROCESSING_VERSION
+from adacbm.encoders.matching import MatchingEncoder, is_same_embedding
+from adacbm.encoders.protocol import Encoder, embed_sample
+from adacbm.encoders.sources import PREPROCESSING_VERSION, TrainedWeights
 from adacbm.errors import InputError
-from adacbm.files import shown
+from adacbm.files import digest, shown
 from adacbm.models.base import ConceptModel, Shape
 from adacbm.models.checkpoint import ModelDescription, damaged, newer
+from adacbm.models.tuned import Tuned
 from adacbm.settings import as_text
 
 
@@ -25,6 +27,8 @@ def restore(file: Path, description: ModelDescription) -> nn.Module:
         shape = Shape(width, classes, torch.zeros(phrases, width), torch.zeros(phrases, classes))
         with torch.random.fork_rng(devices=[]):
             model: nn.Module = config.model.load()(config, shape)
+        if isinstance(model, Tuned):
+            model.make_room_for(weights)
         model.load_state_dict(weights)
     except RuntimeError as error:
         raise damaged(file, "its weights do not fit its description") from error
@@ -36,9 +40,26 @@ def restore(file: Path, description: ModelDescription) -> nn.Module:
 def encoder_of(model: nn.Module, description: ModelDescription, given: str | None) -> MatchingEncoder:
     embeddings = model.concepts.numpy() if isinstance(model, ConceptModel) else []
     phrases = dict(zip(description.phrases, embeddings, strict=False))
+    trained = _trained_weights(model) if isinstance(model, Tuned) else None
     return MatchingEncoder(
-        description.encoder, description.encoder_revision, description.width, phrases, given
+        description.encoder, description.encoder_revision, description.width, phrases, given, trained
     )
+
+
+def _trained_weights(model: Tuned) -> TrainedWeights:
+    stored = model.state_dict()
+
+    @torch.no_grad()
+    def load_into(encoder: Encoder) -> bool:
+        with torch.random.fork_rng(devices=[]):
+            model.share_weights_with(encoder)
+        try:
+            model.load_state_dict(stored)
+        except RuntimeError:
+            return False
+        return is_same_embedding(embed_sample(encoder).numpy(), model.sample.numpy())
+
+    return TrainedWeights(digest([digest(one.numpy().tobytes()) for one in stored.values()]), load_into)
 
 
 def _config(file: Path, description: ModelDescription) -> RunConfig:

@@ -17,6 +17,10 @@ from adacbm.sections import ConceptSettings, RunSettings, SplitSettings
 from adacbm.sweep.spec import Sweep
 
 Found = TypeVar("Found")
+_LARGE_CHECKPOINTS = (
+    "each run of finetune or lp_ft keeps the whole image encoder, in the store and on W&B: "
+    "0.4 GB for a ViT-B, 1.2 GB for a ViT-L."
+)
 
 
 class MaterialFinder:
@@ -35,7 +39,14 @@ class MaterialFinder:
         name, split, concepts = config[RunSettings].dataset, config[SplitSettings], config[ConceptSettings]
         dataset = self._once(open_dataset, name, self._data_root, own=self._sweep.datasets)
         if isinstance(dataset.content, Embeddings):
+            if config.model.reads_images:
+                raise InputError(
+                    f"model: {config[RunSettings].model} trains the encoder, so it needs images, and "
+                    f"{dataset.name} holds only their embeddings. Name the images themselves, or exclude that cell."
+                )
             config = self._with_encoder_of(dataset, dataset.content, config)
+        if config.model.reads_images and "lora.rank" not in config.values:
+            self.notes[_LARGE_CHECKPOINTS] = None
         materials = Materials(
             data=self._once(split_dataset, dataset, split, self._data_root),
             pool=self._pool(concepts.pool, dataset, concepts.drop_class_names)

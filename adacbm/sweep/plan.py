@@ -9,7 +9,8 @@ from adacbm.concepts.pools import NotGenerated
 from adacbm.config import RunConfig, deciding_settings
 from adacbm.errors import Absent, InputError
 from adacbm.files import digest
-from adacbm.runs.identity import run_id, signature
+from adacbm.runs.identity import Materials, run_id, signature
+from adacbm.sections import TrainSettings
 from adacbm.sweep.advice import advice
 from adacbm.sweep.cells import PlannedCell
 from adacbm.sweep.materials import MaterialFinder
@@ -69,6 +70,8 @@ class Plan:
 
     def _cell(self, place: Settings, given: Settings, seeds: Sequence[int]) -> PlannedCell:
         config, materials = self.finder.find(RunConfig.resolve(given))
+        if config[TrainSettings].keep == "best":
+            _require_validation("train.keep=best", materials)
         cell_signature = signature(config, materials)
         runs = [Run(run_id(cell_signature, seed), config, seed) for seed in seeds]
         return PlannedCell(place, given, config, materials, runs)
@@ -85,13 +88,17 @@ class Plan:
         cell = next(
             (one for one, chosen in zip(cells, combinations, strict=True) if chosen.items() <= own), cells[0]
         )
-        if "val" not in cell.materials.data.parts:
-            raise InputError(
-                f"search: needs validation images, and {cell.materials.data.dataset.name} has none. "
-                "Set split.val_fraction above 0."
-            )
+        _require_validation("search", cell.materials)
         # All that decides a study's course, except its budget: so raising `trials` extends it.
         key = digest([[one.runs[0].id for one in (cell, *cells)], search.signature(), self.sweep.metric])
         return dataclasses.replace(
             cell, study=key[:12], searched_materials=tuple(one.materials for one in cells)
+        )
+
+
+def _require_validation(by: str, materials: Materials) -> None:
+    if "val" not in materials.data.parts:
+        raise InputError(
+            f"{by}: needs validation images, and {materials.data.dataset.name} has none. "
+            "Set split.val_fraction above 0."
         )

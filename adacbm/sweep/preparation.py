@@ -64,17 +64,22 @@ def load_inputs(plan: Plan, is_done: Callable[[str], bool]) -> InputLoader:
 
 
 def download_encoders(plan: Plan) -> None:
-    """The weights of each encoder that has something to encode."""
+    """The weights of each encoder that has something to encode, or is to be trained."""
     from adacbm.encoders.loading import load_encoder
 
     distinct = dict.fromkeys(one for cell in plan.cells for one in cell.all_materials)
-    uncached = [one for one in distinct if not Embedder(one.encoder).has_all(one.data.dataset, one.texts)]
+    trained = {one for cell in plan.cells if cell.config.model.reads_images for one in cell.all_materials}
+    wanted = [
+        one
+        for one in distinct
+        if one in trained or not Embedder(one.encoder).has_all(one.data.dataset, one.texts)
+    ]
     absent: dict[Materials, Absent] = {}
-    for source in dict.fromkeys(one.encoder for one in uncached):
+    for source in dict.fromkeys(one.encoder for one in wanted):
         try:
             load_encoder(source)
         except Absent as error:
-            absent |= {one: error for one in uncached if one.encoder == source}
+            absent |= {one: error for one in wanted if one.encoder == source}
     _leave_out(plan, plan.cells, absent)
 
 

@@ -1,1 +1,1 @@
-"""The training loop and its events. Nothing here touches a disk, Ray or W&B."""
+"""The training loop and its events. Nothing here writes to a disk, or touches Ray or W&B."""

@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from adacbm.concepts.candidates import ConceptSet
 from adacbm.config import RunConfig
 from adacbm.data.feature_set import FeatureSet
+from adacbm.data.splits import SplitDataset
+from adacbm.encoders.sources import EncoderSource
+from adacbm.sections import AdapterSettings, FaithfulnessSettings, RunSettings, TrainSettings
 
 Epoch: TypeAlias = dict[str, float]
 """A row of `history.csv`."""
@@ -24,10 +27,20 @@ class Run:
 
 
 @dataclass(frozen=True)
+class ImageSource:
+    """Where a worker finds the images and the weights behind the features. It holds neither."""
+
+    data: SplitDataset
+    encoder: EncoderSource
+
+
+@dataclass(frozen=True)
 class Inputs:
     features: FeatureSet
     concepts: Mapping[str, ConceptSet]
     """By run id. A run whose model has no concepts is not in it."""
+    images: ImageSource | None = None
+    """For a model that trains the encoder."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +52,19 @@ class Hardware:
     stack: bool | str = "auto"
     """Whether seeds are trained as one stacked model. `auto` is on a GPU only."""
     graphs: bool = False
+
+    def stacks(self, config: RunConfig) -> bool:
+        return bool(self.use_gpu if self.stack == "auto" else self.stack) and can_fold(config)
+
+
+def can_fold(config: RunConfig) -> bool:
+    """Whether `folded.py` can train it."""
+    return (
+        config[RunSettings].model in ("adacbm", "labo", "linear", "mlp")
+        and config[AdapterSettings].kind == "plain"
+        and config[TrainSettings].loss == "cross_entropy"
+        and config[FaithfulnessSettings] == FaithfulnessSettings()
+    )
 
 
 @dataclass(frozen=True)

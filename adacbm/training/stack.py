@@ -12,11 +12,11 @@ from adacbm.evaluation.metrics import score
 from adacbm.evaluation.prediction import predict
 from adacbm.models.base import OnDevice, Shape, Solvable
 from adacbm.sections import TrainSettings
-from adacbm.training.events import Epoch, Event, Failed, Finished, Inputs, Progress, Run
-from adacbm.training.folded import Folded, can_fold
+from adacbm.training.events import Epoch, Event, Failed, Finished, Inputs, Progress, Run, can_fold
+from adacbm.training.folded import Folded
 from adacbm.training.history import epoch_rows
 from adacbm.training.loop import Descent
-from adacbm.training.plain import Plain
+from adacbm.training.plain import Form, Plain
 
 
 class Stack:
@@ -24,6 +24,7 @@ class Stack:
         self._started = time.perf_counter()
         self._runs, self._inputs, self._tensors = runs, inputs, tensors
         self._config, self._device = runs[0].config, tensors["train"].labels.device
+        self._width = inputs.features.splits["train"].features.shape[1]
         self._descent: Descent | None = None
 
     def events(self, graphs: bool) -> Iterator[Event]:
@@ -50,10 +51,8 @@ class Stack:
     def _build(self, run: Run) -> nn.Module:
         """The seed also decides what a model draws as it trains, such as its dropout."""
         torch.manual_seed(run.seed)
-        width, classes = self._tensors["train"].features.shape[1], len(self._inputs.features.classes)
-        model: nn.Module = run.config.model.load()(
-            run.config, Shape.of(width, classes, self._inputs.concepts.get(run.id))
-        )
+        shape = Shape.of(self._width, len(self._inputs.features.classes), self._inputs.concepts.get(run.id))
+        model: nn.Module = run.config.model.load()(run.config, shape)
         return model.to(self._device)
 
     def _epochs(self, models: list[nn.Module], graphs: bool) -> Iterator[list[Epoch]]:
@@ -62,9 +61,12 @@ class Stack:
             models[0].solve(train, val, config, self._runs[0].seed)
             (row,) = epoch_rows(models, predict(models[0], train.features)[None], train.labels[None], val)
             return iter([[{"epoch": 1, **row}]])
-        form = Folded(models, train, config) if can_fold(config) else Plain(models[0], train, config)
-        self._descent = Descent(form, train, val, config[TrainSettings])
+        self._descent = Descent(self._form(models), train, val, config[TrainSettings])
         return self._descent.epochs([run.seed for run in self._runs], graphs and can_fold(config))
+
+    def _form(self, models: list[nn.Module]) -> Form:
+        config, train = self._config, self._tensors["train"]
+        return Folded(models, train, config) if can_fold(config) else Plain(models[0], train, config)
 
     def _judged(self, run: Run, model: nn.Module, row: Epoch) -> float | None:
         if run.judged_by is None or run.judged_by in row:
@@ -89,7 +91,7 @@ class Stack:
             metrics=found.metrics,
             logits={split: logits for split, logits in found.logits.items() if split != "train"},
             weights={name: tensor.cpu().contiguous().numpy() for name, tensor in model.state_dict().items()},
-            width=self._tensors["train"].features.shape[1],
+            width=self._width,
             by_concept=found.by_concept,
             concepts=found.concepts,
             kept_epoch=self._descent.kept_epochs[at] if self._descent else None,
@@ -103,4 +105,5 @@ class Stack:
 
 
 def _diverged(run: Run, sign: str) -> Failed:
-    return Failed(run.id, f"{sign}. Lower train.lr.", "diverged")
+    rates = "train.lr or train.encoder_lr" if run.config.model.reads_images else "train.lr"
+    return Failed(run.id, f"{sign}. Lower {rates}.", "diverged")

@@ -1,16 +1,17 @@
 """A trial: runs on the same images, one after another or as a stack. One that fails does not stop the rest."""
 
+import dataclasses
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 
 import torch
 from threadpoolctl import threadpool_limits
 
-from adacbm.data.feature_set import Labelled
+from adacbm.data.feature_set import FeatureSet, Labelled
 from adacbm.errors import describe
 from adacbm.models.base import OnDevice
-from adacbm.training.events import Event, Failed, Hardware, Inputs, Progress, Run
-from adacbm.training.folded import can_fold
+from adacbm.training.events import Event, Failed, Hardware, Inputs, Progress, Run, can_fold
 from adacbm.training.stack import Stack
 
 
@@ -18,14 +19,12 @@ def train(runs: Sequence[Run], inputs: Inputs, hardware: Hardware = Hardware()) 
     """Every run's events end with `Finished` or `Failed`."""
     threadpool_limits(hardware.threads)
     torch.set_num_threads(hardware.threads)
-    device = torch.device("cuda" if hardware.use_gpu and torch.cuda.is_available() else "cpu")
-    on_gpu = device.type == "cuda"
-    tensors: dict[str, OnDevice] = {}
-    for together in _stacks(runs, inputs, on_gpu if hardware.stack == "auto" else bool(hardware.stack)):
+    hardware = dataclasses.replace(hardware, use_gpu=hardware.use_gpu and torch.cuda.is_available())
+    device = torch.device("cuda" if hardware.use_gpu else "cpu")
+    for together in _stacks(runs, inputs, hardware):
         unended = {run.id for run in together}
         try:
-            tensors = tensors or {split: _on(device, part) for split, part in inputs.features.splits.items()}
-            for event in Stack(together, inputs, tensors).events(graphs=hardware.graphs and on_gpu):
+            for event in _stack(together, inputs, device).events(graphs=hardware.graphs and hardware.use_gpu):
                 if not isinstance(event, Progress):
                     unended.remove(event.run_id)
                 yield event
@@ -33,14 +32,26 @@ def train(runs: Sequence[Run], inputs: Inputs, hardware: Hardware = Hardware()) 
             yield from (_failure(run, error) for run in together if run.id in unended)
 
 
-def _stacks(runs: Sequence[Run], inputs: Inputs, may_stack: bool) -> Iterator[list[Run]]:
+def _stacks(runs: Sequence[Run], inputs: Inputs, hardware: Hardware) -> Iterator[list[Run]]:
     def likeness(run: Run) -> object:
         concepts = inputs.concepts.get(run.id)
-        return (
-            (run.config, concepts and len(concepts.labels)) if may_stack and can_fold(run.config) else run.id
-        )
+        return (run.config, concepts and len(concepts.labels)) if hardware.stacks(run.config) else run.id
 
     return (list(alike) for _, alike in itertools.groupby(runs, likeness))
+
+
+def _stack(runs: list[Run], inputs: Inputs, device: torch.device) -> Stack:
+    tensors = _splits_on(device, inputs.features)
+    if not runs[0].config.model.reads_images:
+        return Stack(runs, inputs, tensors)
+    from adacbm.training.tuning import Tuning
+
+    return Tuning(runs, inputs, tensors)
+
+
+@functools.lru_cache(maxsize=3)  # A worker's next trial often has the same images.
+def _splits_on(device: torch.device, features: FeatureSet) -> dict[str, OnDevice]:
+    return {split: _on(device, part) for split, part in features.splits.items()}
 
 
 def _on(device: torch.device, part: Labelled) -> OnDevice:
@@ -52,6 +63,6 @@ def _on(device: torch.device, part: Labelled) -> OnDevice:
 
 def _failure(run: Run, error: Exception) -> Failed:
     if isinstance(error, torch.OutOfMemoryError):
-        fix = "Lower train.batch_size, or set resources.stack=false."
+        fix = f"Lower train.batch_size{', or set resources.stack=false' if can_fold(run.config) else ''}."
         return Failed(run.id, f"the GPU ran out of memory ({describe(error)}). {fix}", "out of memory")
     return Failed(run.id, describe(error))

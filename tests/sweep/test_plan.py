@@ -70,3 +70,13 @@ def test_a_short_pool_and_a_dominant_class_are_warned_about(tiny_sweep):
 def test_a_path_is_cut_to_as_little_as_tells_it_apart():
     labels = path_labels(["/a/gpt/BCCD.json", "/a/doctor/BCCD.json", "/a/mine.csv", "/b/bccd", "bccd"])
     assert sorted(labels.values()) == ["b/bccd", "doctor/BCCD.json", "gpt/BCCD.json", "mine.csv"]
+
+
+def test_keeping_the_best_epoch_needs_validation_images(tiny_sweep):
+    file = tiny_sweep("grid: {split.val_fraction: [0.2, 0]}")
+    tiny.write_features(split=None)
+    assert len(plan(file, "train.keep=best", "model=logistic").cells) == 2
+    with pytest.raises(
+        InputError, match=r"train.keep=best: needs validation images, and .*tiny.npz has none"
+    ):
+        plan(file, "train.keep=best")
