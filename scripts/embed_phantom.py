@@ -1,22 +1,32 @@
-"""Remakes the SigLIP embeddings of the phantom's images and phrases that ship in the package."""
+"""Remakes the SigLIP embeddings of the phantom's images and phrases that ship in the package.
+
+Each shard that is there is kept: delete one to remake it.
+"""
 
 from pathlib import Path
 
 from adacbm.concepts.pools import open_pool
 from adacbm.data.phantom.dataset import PHANTOM
-from adacbm.encoders.cache import SHIPPED, folder_name, write_shard
+from adacbm.encoders.cache import SHIPPED, Vector, folder_name, write_shard
 from adacbm.encoders.embedder import Embedder, phrase_key
 from adacbm.encoders.sources import find_encoder
 
 source = find_encoder("siglip-b16")
 phantom = PHANTOM.read(Path())
 embedder = Embedder(source, use_shipped=False)
-images = embedder.images(phantom)
-phrases = embedder.phrases(
-    [*phantom.classes, *(concept.phrase for concept in open_pool("bundled", phantom).concepts)]
-)
 
-shard = SHIPPED / folder_name(source) / "phantom.npz"
-vectors = images | {phrase_key(phrase): vector for phrase, vector in phrases.items()}
-write_shard(shard, dict(sorted(vectors.items())), embedder.revision)
-print(f"Wrote {len(vectors):,} embeddings to {shard} ({shard.stat().st_size / 1e6:.1f} MB).")
+
+def phrases_of(pool: str, *more: str) -> dict[str, Vector]:
+    phrases = [*more, *(concept.phrase for concept in open_pool(pool, phantom).concepts)]
+    return {phrase_key(phrase): vector for phrase, vector in embedder.phrases(phrases).items()}
+
+
+SHARDS = {
+    "phantom.npz": lambda: embedder.images(phantom) | phrases_of("bundled", *phantom.classes),
+    "nonsense.npz": lambda: phrases_of("nonsense"),
+}
+for name, encode in SHARDS.items():
+    if not (shard := SHIPPED / folder_name(source) / name).exists():
+        vectors = encode()
+        write_shard(shard, dict(sorted(vectors.items())), embedder.revision)
+        print(f"Wrote {len(vectors):,} embeddings to {shard} ({shard.stat().st_size / 1e6:.1f} MB).")

@@ -38,6 +38,9 @@ def show(
     dropped: Annotated[
         bool, typer.Option("--dropped", help="Add each dropped phrase, with the reason.")
     ] = False,
+    shuffled: Annotated[
+        bool, typer.Option("--shuffled", help="Put each phrase under a wrong class, as a control.")
+    ] = False,
     against: Annotated[
         str | None, typer.Option(metavar="OTHER", help="Compare with a pool or a run.")
     ] = None,
@@ -73,6 +76,8 @@ def show(
     first = opened(pool, matched_to)
     if dropped and pool in runs:
         first = replay.with_dropped(*runs[pool], places, own)
+    if shuffled:
+        first = first.under_wrong_classes()
     if to:  # First, as `| head` ends the command at the next line printed.
         export.write_listing(absolute(to), first)
     if against:

@@ -40,6 +40,9 @@ def predict(
     ] = None,
     exclude: Exclude = None,
     top: Top = 3,
+    calibrated: Annotated[
+        bool, typer.Option("--calibrated", help="Scale the probabilities as was best on validation.")
+    ] = False,
     encoder: Encoder = None,
 ) -> None:
     """Give each image's class, probabilities and top concepts, in the order given."""
@@ -51,25 +54,19 @@ def predict(
         check_output(to, (".csv",), images, pictures)
 
     from adacbm.evaluation.classifier import load_classifier
-    from adacbm.evaluation.explanation import as_per_cent
+    from adacbm.evaluation.explanation import as_per_cent, records
 
-    table = load_classifier(model, encoder).predict(pictures, exclude or (), top)
-    rows = [
-        {str(key): cell for key, cell in row.items()}
-        for row in table.round(6).astype(object).where(table.notna(), None).to_dict("records")
-    ]
+    table = load_classifier(model, encoder).predict(pictures, exclude or (), top, calibrated)
+    rows = records(table.round(6))
     if to:
         write_csv(absolute(to), rows)
+    texts = {"image": "image", "prediction": "prediction"}
+    texts |= {"concept_1": "top concept"} if "concept_1" in table else {}
     lines = [
-        [
-            row["image"],
-            row["prediction"],
-            row.get("concept_1") or "",
-            as_per_cent(row[f"probability/{row['prediction']}"]),
-        ]
+        [*(row[key] or "" for key in texts), as_per_cent(row[f"probability/{row['prediction']}"])]
         for row in rows[: ROWS_SHOWN_WHEN_WRITING if to else None]
     ]
-    print_grid([["image", "prediction", "top concept", "probability"], *lines], labels=3)
+    print_grid([[*texts.values(), "probability"], *lines], labels=len(texts))
     if len(rows) > len(lines):
         say(f"and {len(rows) - len(lines):,} more")
     if to:

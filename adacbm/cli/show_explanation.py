@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 
 from adacbm.cli.grids import print_grid
-from adacbm.evaluation.explanation import Explanation, as_per_cent, signed
-from adacbm.reporting.notices import ABOUT_CONCEPTS, ABOUT_SHARES, NOT_A_DEVICE
+from adacbm.evaluation.explanation import Explanation, as_per_cent, marked, signed
+from adacbm.evaluation.meaning import Meaning, agreement_text
+from adacbm.reporting import notices
 from adacbm.terminal import say
+
+_AGREEMENT = "agreement_within_class"
 
 
 def show_explanations(explanations: Sequence[Explanation], total: int, top: int) -> None:
@@ -13,8 +16,18 @@ def show_explanations(explanations: Sequence[Explanation], total: int, top: int)
         _show(explanation, top)
     if total > len(explanations):
         say(f"and {total - len(explanations):,} more\n")
-    for note in (ABOUT_SHARES, ABOUT_CONCEPTS, NOT_A_DEVICE):
+    show_meaning(explanations[0].meaning)
+    notes = [notices.ABOUT_AGREEMENT, notices.ABOUT_SHARES, notices.ABOUT_CONCEPTS, notices.NOT_A_DEVICE]
+    for note in [notices.ABOUT_CROSSES] * explanations[0].has_crosses + notes:
         say(note, style="dim")
+
+
+def show_meaning(meaning: Meaning | None) -> None:
+    summary, *flags = notices.about_meaning(meaning)
+    say(summary)
+    for flag in flags:
+        say(flag, style="yellow")
+    say()
 
 
 def _show(case: Explanation, top: int) -> None:
@@ -26,14 +39,21 @@ def _show(case: Explanation, top: int) -> None:
         print_grid([["class", "before", "after"], *changes], labels=1)
     say()
     own = [
-        [row["concept"], signed(row["contribution"]), signed(row["cosine"], 3)]
+        [marked(row), signed(row["contribution"]), signed(row["cosine"], 3), agreement_text(row[_AGREEMENT])]
         for row in case.top(top).to_dict("records")
     ]
-    print_grid([[f"top concepts of {case.prediction}", "contribution", "cosine"], *own], labels=1)
+    if own:
+        print_grid(
+            [[f"top concepts of {case.prediction}", "contribution", "cosine", "agreement"], *own], labels=1
+        )
+    else:
+        say(f"No concept has a say in {case.prediction}: its logit is its bias.")
     say()
-    largest = case.contrast(top)
-    shares = [[row["concept"], row["class"], signed(row["share"])] for row in largest.to_dict("records")]
-    rest = ["the other concepts and the bias", "", signed(case.lead - largest["share"].sum())]
-    header = [f"for {case.prediction} (+) or {case.runner_up} (−)", "concept of", "share"]
-    print_grid([header, *shares, rest, ["lead", "", signed(case.lead)]], labels=2)
+    shares = [
+        [row["concept"], row["class"], signed(row["share"]), agreement_text(row[_AGREEMENT])]
+        for row in case.contrast(top).to_dict("records")
+    ]
+    rest = [[name, "", signed(value), ""] for name, value in (case.rest(top) | {"lead": case.lead}).items()]
+    header = [f"for {case.prediction} (+) or {case.runner_up} (−)", "concept of", "share", "agreement"]
+    print_grid([header, *shares, *rest], labels=2)
     say()

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from adacbm.concepts.classes import recognised
+from adacbm.concepts.control_pools import shuffled
 from adacbm.concepts.places import POOL_NAMES, PoolPlaces, find_pool, pool_in_file
 from adacbm.concepts.pool_files import Concept, WrittenPool, read_pool_file
 from adacbm.concepts.pools import cleaned
@@ -41,6 +42,10 @@ class Listing:
 
     def kept(self, class_name: str) -> list[Concept]:
         return [entry.concept for entry in self.of_class(class_name) if not entry.dropped]
+
+    def under_wrong_classes(self) -> "Listing":
+        moved = shuffled(entry.concept for entry in self.entries if not entry.dropped)
+        return dataclasses.replace(self, title=f"{self.title}, shuffled", entries=[*map(Entry, moved)])
 
     def count_tables(self) -> Iterator[list[list[str]]]:
         """By class; then by class and category, and by class and length."""
@@ -91,7 +96,9 @@ def of_pool(name: str, dataset: Dataset | None, places: PoolPlaces, with_dropped
 def of_run(run_id: str, result: Mapping[str, object], rows: Sequence[Mapping[str, str]]) -> Listing:
     """`rows` are those of its `concepts.csv`."""
     if not rows:
-        raise InputError(f"{run_id}: its model has no concepts. Name a run of adacbm.")
+        raise InputError(
+            f"{run_id}: its model has no concepts. Name a run of a concept model, such as adacbm."
+        )
     entries = [
         Entry(
             Concept(row["class"], row["concept"], *(row.get(key, "") for key in _DETAILS)),

@@ -2,9 +2,10 @@
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from adacbm.concepts.control_pools import nonsense, shuffled
 from adacbm.concepts.llm import Llm
 from adacbm.concepts.pool_files import WrittenPool, generated_pool, read_pool_file
 from adacbm.concepts.shelf import Shelf
@@ -13,12 +14,13 @@ from adacbm.errors import Absent, counted, suggest
 from adacbm.files import shown
 
 _BUNDLED = Path(__file__).parent / "bundled"
+_MODEL_WRITTEN = "model-written"
 _PAPERS_POOLS = {
     "paper-gpt4": ("gpt_concepts", "GPT-4, from the AdaCBM paper"),
     "paper-doctor": ("doctor_concepts", "a doctor, from the AdaCBM paper"),
 }
 _PAPERS_FILES = {"bccd": "BCCD.json", "ham10000": "HAM10000.json", "eyepacs": "DTR.json"}
-POOL_NAMES = ("bundled", *_PAPERS_POOLS)
+POOL_NAMES = ("bundled", *_PAPERS_POOLS, "nonsense", "shuffled")
 
 
 class NotGenerated(Absent):
@@ -41,6 +43,10 @@ def find_pool(name: str, dataset: Dataset, places: PoolPlaces) -> WrittenPool:
         return _of_llm(places.llms[name], dataset, places.out)
     if name in _PAPERS_POOLS:
         return _of_paper(name, dataset, places.data_root)
+    if name == "nonsense":
+        return nonsense(_BUNDLED / "nonsense.csv", f"{_MODEL_WRITTEN}, of unrelated things", dataset.classes)
+    if name == "shuffled":
+        return _shuffled(dataset)
     if name != "bundled":
         return pool_in_file(name, places, dataset)
     if dataset.builtin is None:
@@ -49,7 +55,19 @@ def find_pool(name: str, dataset: Dataset, places: PoolPlaces) -> WrittenPool:
             f"there is no such pool for {dataset.name}. Generate one with {_how_to_generate(dataset)}, "
             "or set concepts.pool to a file of phrases.",
         )
-    return read_pool_file(_BUNDLED / f"{dataset.builtin.name}.csv", "model-written")
+    return read_pool_file(_BUNDLED / f"{dataset.builtin.name}.csv", _MODEL_WRITTEN)
+
+
+def _shuffled(dataset: Dataset) -> WrittenPool:
+    if dataset.builtin is None:
+        raise Absent(
+            "shuffled",
+            f"there is no bundled pool of {dataset.name} to shuffle. Shuffle your own with "
+            "`adacbm concepts show POOL --shuffled --to shuffled.csv`, and name that file in its place.",
+        )
+    real = find_pool("bundled", dataset, PoolPlaces())
+    concepts = shuffled(one for one in real.concepts if one.class_name in dataset.classes)
+    return replace(real, concepts=concepts, author=f"{real.author}, under the wrong classes")
 
 
 def _how_to_generate(dataset: Dataset) -> str:

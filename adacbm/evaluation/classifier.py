@@ -1,6 +1,5 @@
 """A trained model with its encoder: from images to diagnoses, and to the reasons for them."""
 
-import difflib
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,14 +11,18 @@ import torch
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from adacbm.concepts.pool_files import trimmed
+from adacbm.data.dataset import Dataset, Embeddings
 from adacbm.encoders.beside import encoder_beside
-from adacbm.encoders.matching import MatchingEncoder, readable
+from adacbm.encoders.matching import readable
+from adacbm.encoders.sources import find_encoder
 from adacbm.errors import InputError
 from adacbm.evaluation.explanation import Explanation
-from adacbm.evaluation.inputs import Inputs, Picture, as_dataset, gather
+from adacbm.evaluation.inputs import Inputs, as_dataset, gather
+from adacbm.evaluation.links import Links
+from adacbm.evaluation.meaning import Meaning
+from adacbm.evaluation.prediction import predict
 from adacbm.files import absolute
-from adacbm.models.adacbm import AdaCBM
+from adacbm.models.base import ConceptModel
 from adacbm.models.checkpoint import ModelDescription, find_checkpoint, read_description
 from adacbm.models.restore import encoder_of, restore
 
@@ -32,74 +35,105 @@ class Classifier:
     `exclude` is a phrase, or several, whose contributions are dropped.
     """
 
-    def __init__(self, model: AdaCBM, description: ModelDescription, encoder: MatchingEncoder) -> None:
-        self._model, self._encoder, self._encoder_name = model, encoder, readable(description.encoder)
-        self._rows, self._labels = model.mask.nonzero().numpy().T
-        self._phrases = np.array(description.phrases, dtype=object)[self._rows]
-        self.classes = tuple(description.classes)
+    def __init__(self, model: torch.nn.Module, description: ModelDescription, encoder: str | None) -> None:
+        self.description, self.classes = description, tuple(description.classes)
+        self.meaning = Meaning.of(description)
+        self._model, self._encoder = model, encoder_of(model, description, encoder)
+        self._links = Links(model, description) if isinstance(model, ConceptModel) else None
 
     @property
     def concepts(self) -> pd.DataFrame:
-        """A row for each concept: its `class`, its phrase (`concept`) and its learned `weight`."""
-        classes = [self.classes[label] for label in self._labels]
-        weights = self._model.V.numpy()[self._rows, self._labels]
-        return pd.DataFrame({"class": classes, "concept": self._phrases, "weight": weights})
+        """A row for each concept and each `class` in which it has a say, with its learned `weight`."""
+        return self.links("concepts").table.copy()
 
-    def predict(self, images: Inputs, exclude: str | Iterable[str] = (), top: int = 3) -> pd.DataFrame:
+    def links(self, asker: str) -> Links:
+        """Refuses a model with no concepts, in the name of the `asker`."""
+        if self._links is None:
+            raise InputError(
+                f"{asker}: this model ({self.description.settings['model']}) has no concepts, and only "
+                "predicts. Name one that has, such as adacbm, labo or label_free."
+            )
+        return self._links
+
+    def embed(self, dataset: Dataset) -> torch.Tensor:
+        """A row for each example, as the model takes it."""
+        content, own = dataset.content, self.description.encoder
+        if isinstance(content, Embeddings) and find_encoder(content.encoder).identity != own:
+            raise InputError(
+                f"{dataset.name}: holds embeddings by {content.encoder}, and the model was trained with "
+                f"{readable(own)}. Name the images themselves."
+            )
+        return torch.tensor(self._encoder.embed(dataset)).float()
+
+    def logits(self, dataset: Dataset) -> NDArray[np.float32]:
+        """A row for each example."""
+        return predict(self._model, self.embed(dataset)).numpy()
+
+    def predict(
+        self,
+        images: Inputs | Dataset,
+        exclude: str | Iterable[str] = (),
+        top: int = 3,
+        calibrated: bool = False,
+    ) -> pd.DataFrame:
         """A row for each image, in the order given: its prediction, probabilities and `top` concepts."""
-        kept, pictures = ~self._excluded(exclude), gather(images)
-        own = [np.flatnonzero(kept & (self._labels == label)) for label in range(len(self.classes))]
+        temperature, excluded = self._temperature() if calibrated else 1, self._excluded(exclude)
+        dataset = images if isinstance(images, Dataset) else as_dataset(gather(images))
         rows = []
-        for picture, contributions, _ in self._scores(pictures):
-            logits = self._bias + [contributions[concepts].sum() for concepts in own]
-            label = int(logits.argmax())
-            row: dict[str, object] = {"image": picture.name, "prediction": self.classes[label]}
-            row |= {f"probability/{name}": p for name, p in zip(self.classes, softmax(logits), strict=True)}
-            ranked = own[label][np.argsort(-contributions[own[label]], kind="stable")]
-            for rank in range(min(top, max(map(len, own)))):
-                exists = rank < len(ranked)
-                row[f"concept_{rank + 1}"] = self._phrases[ranked[rank]] if exists else None
-                row[f"contribution_{rank + 1}"] = contributions[ranked[rank]] if exists else None
-            rows.append(row)
+        for example, (logits, reasons) in zip(
+            dataset.examples, self._decide(dataset, excluded, top), strict=True
+        ):
+            by_class = zip(self.classes, softmax(logits / temperature), strict=True)
+            row = {"image": example.id, "prediction": self.classes[logits.argmax()]}
+            rows.append(row | {f"probability/{name}": p for name, p in by_class} | reasons)
         return pd.DataFrame(rows)
 
     def explain(self, images: Inputs, exclude: str | Iterable[str] = ()) -> list[Explanation]:
         """One for each image, in the order given."""
-        excluded, pictures = self._excluded(exclude), gather(images)
-        named, bias = self.concepts[["class", "concept"]], pd.Series(self._bias, self.classes, name="bias")
-        return [
-            Explanation(picture, named.assign(contribution=scores, cosine=cosines, excluded=excluded), bias)
-            for picture, scores, cosines in self._scores(pictures)
-        ]
+        links, excluded, pictures = self.links("explain"), self._excluded(exclude), gather(images)
+        bias = pd.Series(links.model.head().bias.double().numpy(), self.classes, name="bias")
+        tables = (
+            links.table.assign(contribution=contributions, cosine=cosines, excluded=excluded)
+            for x in self.embed(as_dataset(pictures)).split(_BATCH)
+            for contributions, cosines in zip(links.contributions(x), links.cosines(x), strict=True)
+        )
+        return [Explanation(*case, bias, self.meaning) for case in zip(pictures, tables, strict=True)]
 
     def __repr__(self) -> str:
-        return f"<Classifier of {', '.join(self.classes)}: {len(self._rows)} concepts, {self._encoder_name}>"
+        concepts = f"{len(self.description.phrases) or 'no'} concepts"
+        return f"<Classifier of {', '.join(self.classes)}: {concepts}, {readable(self.description.encoder)}>"
 
-    @property
-    def _bias(self) -> NDArray[np.float64]:
-        return self._model.beta.double().numpy()
-
-    def _scores(self, pictures: list[Picture]) -> Iterator[tuple[Picture, NDArray[Any], NDArray[Any]]]:
-        """Each image with each concept's contribution and cosine."""
-        embeddings = self._encoder.embed(as_dataset(pictures))
-        for start in range(0, len(pictures), _BATCH):
-            x = torch.tensor(embeddings[start : start + _BATCH]).float()
-            contributions = self._model.contributions(x).numpy()[:, self._rows, self._labels].astype(float)
-            cosines = self._model.cosines(x).numpy()[:, self._rows].astype(float)
-            yield from zip(pictures[start : start + _BATCH], contributions, cosines, strict=True)
+    def _decide(
+        self, dataset: Dataset, excluded: NDArray[np.bool_], top: int
+    ) -> Iterator[tuple[NDArray[Any], dict[str, Any]]]:
+        """Each image's logits, and the columns of its top concepts."""
+        if (links := self._links) is None:
+            yield from ((logits, {}) for logits in self.logits(dataset).astype(float))
+            return
+        bias = links.model.head().bias.numpy()
+        own = [np.flatnonzero(~excluded & (links.labels == label)) for label in range(len(self.classes))]
+        for scores in (row for x in self.embed(dataset).split(_BATCH) for row in links.contributions(x)):
+            logits = bias + np.array([scores[of_class].sum() for of_class in own])
+            winners = own[logits.argmax()]
+            ranked = winners[np.argsort(-scores[winners], kind="stable")]
+            reasons = {}
+            for rank in range(min(top, max(map(len, own)))):
+                exists = rank < len(ranked)
+                reasons[f"concept_{rank + 1}"] = links.phrases[ranked[rank]] if exists else None
+                reasons[f"contribution_{rank + 1}"] = scores[ranked[rank]] if exists else None
+            yield logits, reasons
 
     def _excluded(self, exclude: str | Iterable[str]) -> NDArray[np.bool_]:
-        """A phrase that several classes have goes for each."""
-        own = [trimmed(phrase).casefold() for phrase in self._phrases]
-        phrases = [exclude] if isinstance(exclude, str) else exclude
-        asked = {trimmed(phrase).casefold(): phrase for phrase in phrases}
-        for plain, phrase in asked.items():
-            if plain not in own:
-                nearest = difflib.get_close_matches(plain[:200], own, n=1)
-                fix = "Copy one from the model card or from an explanation."
-                fix = f"Did you mean '{self._phrases[own.index(nearest[0])]}'?" if nearest else fix
-                raise InputError(f"exclude: the model has no concept '{phrase}'. {fix}")
-        return np.array([phrase in asked for phrase in own])
+        phrases = [exclude] if isinstance(exclude, str) else list(exclude)
+        return self.links("exclude").named_by(phrases) if phrases or self._links else np.zeros(0, bool)
+
+    def _temperature(self) -> float:
+        if self.description.temperature is None:
+            raise InputError(
+                "calibrated: this model has no temperature, which is fitted on validation images. "
+                "Leave the option out, or train again with split.val_fraction above 0."
+            )
+        return self.description.temperature
 
 
 def load_classifier(
@@ -113,5 +147,4 @@ def load_classifier(
     description = read_description(file)
     model = restore(file, description)
     encoder = encoder or encoder_beside(file, description.encoder)
-    given = None if encoder is None else os.fspath(encoder)
-    return Classifier(model, description, encoder_of(model, description, given))
+    return Classifier(model, description, None if encoder is None else os.fspath(encoder))

@@ -1,23 +1,28 @@
 """Why a model gave an image its class."""
 
 import dataclasses
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
 from adacbm.evaluation.inputs import Picture
+from adacbm.evaluation.meaning import Meaning
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation:
     picture: Picture
     concepts: pd.DataFrame
-    """A row for each concept of each class: `class`, `concept`, `contribution`, `cosine` and `excluded`."""
+    """The model's table of concepts, with `contribution`, `cosine` and `excluded`."""
     bias: "pd.Series[float]"
     """By class."""
+    meaning: Meaning | None = None
+    """Of the model."""
 
     @property
     def image(self) -> str:
@@ -26,7 +31,7 @@ class Explanation:
     @cached_property
     def logits(self) -> "pd.Series[float]":
         """For each class, its bias and the contributions of its concepts that are not excluded."""
-        return (self._totals + self.bias).rename("logit")
+        return self._with_bias("contribution").rename("logit")
 
     @cached_property
     def probabilities(self) -> "pd.Series[float]":
@@ -45,6 +50,12 @@ class Explanation:
         """Of the prediction's logit over the runner-up's."""
         return float(self.logits[self.prediction] - self.logits[self.runner_up])
 
+    @property
+    def usual_lead(self) -> float:
+        """The same on an average training image. The shares add up to the rest of the lead."""
+        logits = self._with_bias("usual")
+        return float(logits[self.prediction] - logits[self.runner_up])
+
     @cached_property
     def before(self) -> "Explanation":
         """The same image with no concept excluded."""
@@ -53,6 +64,10 @@ class Explanation:
     @property
     def excluded(self) -> list[str]:
         return list(dict.fromkeys(self.concepts["concept"][self.concepts["excluded"]]))
+
+    @property
+    def has_crosses(self) -> bool:
+        return bool((self.concepts["selected_for"] != self.concepts["class"]).any())
 
     @property
     def verdict(self) -> str:
@@ -67,19 +82,26 @@ class Explanation:
         return own.sort_values("contribution", ascending=False, kind="stable").head(count)
 
     def contrast(self, count: int | None = None) -> pd.DataFrame:
-        """The concepts of the prediction and of the runner-up, by the size of their share of the `lead`.
+        """The concepts that have a say in the prediction or the runner-up, by the size of their `share`.
 
-        What both classes get alike decides nothing. So the mean of their two totals is taken off each, in
-        equal parts from its concepts. If one has no concept left, they have nothing in common. The shares
-        and the difference in bias add up to the lead.
+        A share is what the concept adds to the `lead`, less what it adds on an average training image.
+        `class` is the one that it was selected for.
         """
-        rivals = [self.prediction, self.runner_up]
-        pair = self._active[self._active["class"].isin(rivals)]
-        alike = self._totals[rivals].mean() if pair["class"].nunique() == 2 else 0.0
-        common = alike / pair.groupby("class")["concept"].transform("size")
+        pair = self._active[self._active["class"].isin([self.prediction, self.runner_up])]
         sign = np.where(pair["class"] == self.prediction, 1, -1)
-        shares = pair.assign(share=sign * (pair["contribution"] - common))
+        shares = (
+            pair.assign(
+                share=sign * (pair["contribution"] - pair["usual"]), **{"class": pair["selected_for"]}
+            )
+            .groupby(["class", "concept"], sort=False, as_index=False)
+            .agg({"agreement_within_class": "first", "share": "sum"})
+        )
         return shares.sort_values("share", key=abs, ascending=False, kind="stable").iloc[:count]
+
+    def rest(self, count: int) -> dict[str, float]:
+        """What the lead holds beside the `count` largest shares, by name."""
+        others = float(self.contrast()["share"].iloc[count:].sum())
+        return {"the other concepts": others, "the lead on an average image": self.usual_lead}
 
     def __repr__(self) -> str:
         concepts = "; ".join(self.top(3)["concept"])
@@ -89,9 +111,20 @@ class Explanation:
     def _active(self) -> pd.DataFrame:
         return self.concepts[~self.concepts["excluded"]].drop(columns="excluded")
 
-    @cached_property
-    def _totals(self) -> "pd.Series[float]":
-        return self._active.groupby("class")["contribution"].sum().reindex(self.bias.index, fill_value=0.0)
+    def _with_bias(self, column: str) -> "pd.Series[float]":
+        totals = self._active.groupby("class")[column].sum()
+        return totals.reindex(self.bias.index, fill_value=0.0) + self.bias
+
+
+def marked(row: Mapping[Hashable, Any]) -> str:
+    """Its phrase, with the paper's cross if it was selected for another class than the one that it serves here."""
+    return f"{'× ' * (row['selected_for'] != row['class'])}{row['concept']}"
+
+
+def records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """Its rows, with None for what is undefined."""
+    rows = table.astype(object).where(table.notna(), None).to_dict("records")
+    return [{str(key): cell for key, cell in row.items()} for row in rows]
 
 
 def as_per_cent(probability: float) -> str:

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
+from PIL.Image import Image
 
 from adacbm.evaluation.explanation import Explanation
+from adacbm.evaluation.meaning import agreement_text
 from adacbm.files import write
 from adacbm.reporting import notices
 
-FORMAT = 1
+FORMAT = 2
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("adacbm.reporting"), autoescape=True, undefined=jinja2.StrictUndefined
 )
@@ -27,17 +29,28 @@ def write_casebook(explanations: Sequence[Explanation], path: Path, top: int) ->
         "bias": explanations[0].bias.tolist(),
         "phrases": concepts["concept"].tolist(),
         "labels": [classes.index(name) for name in concepts["class"]],
+        "owners": [classes.index(name) for name in concepts["selected_for"]],
+        "usual": concepts["usual"].tolist(),
+        "agreements": [*map(agreement_text, concepts["agreement_within_class"])],
         "cases": [_case(case) for case in explanations],
     }
-    write(path, _TEMPLATES.get_template("casebook.html").render(book=book, notices=notices))
+    write_page(path, "casebook.html", book=book, first=explanations[0])
+
+
+def write_page(path: Path, template: str, **values: object) -> None:
+    write(path, _TEMPLATES.get_template(template).render(notices=notices, **values))
+
+
+def data_url(image: Image, quality: int) -> str:
+    jpeg = io.BytesIO()
+    image.save(jpeg, "JPEG", quality=quality, subsampling=0)
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
 
 
 def _case(case: Explanation) -> dict[str, object]:
-    jpeg = io.BytesIO()
-    case.picture.thumbnail().save(jpeg, "JPEG", quality=92, subsampling=0)
     return {
         "image": case.image,
-        "picture": f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}",
+        "picture": data_url(case.picture.thumbnail(), quality=92),
         "contributions": case.concepts["contribution"].round(7).tolist(),
         "cosines": case.concepts["cosine"].round(5).tolist(),
         "excluded": case.concepts["excluded"].tolist(),

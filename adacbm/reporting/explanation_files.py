@@ -1,5 +1,6 @@
 """Explanations as a file, in the format that its suffix names."""
 
+import dataclasses
 import os
 import pkgutil
 from collections.abc import Sequence
@@ -7,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from adacbm.errors import InputError
-from adacbm.evaluation.explanation import Explanation
+from adacbm.evaluation.explanation import Explanation, records
 from adacbm.files import absolute, shown, write_json
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Format(NamedTuple):
@@ -47,7 +48,9 @@ def check_count(path: Path, images: int) -> None:
 
 
 def write_numbers(explanations: Sequence[Explanation], path: Path, _top: int) -> None:
-    write_json(path, {"format": FORMAT, "explanations": [_record(case) for case in explanations]})
+    meaning = explanations[0].meaning
+    checks = meaning and dataclasses.asdict(meaning) | {"flags": meaning.flags}
+    write_json(path, {"format": FORMAT, "explanations": [*map(_record, explanations)], "meaning": checks})
 
 
 def _record(case: Explanation) -> dict[str, object]:
@@ -57,10 +60,11 @@ def _record(case: Explanation) -> dict[str, object]:
         **_outcome(case),
         **before,
         "bias": case.bias.to_dict(),
-        "concepts": case.concepts.to_dict("records"),
+        "concepts": records(case.concepts),
         "runner_up": case.runner_up,
         "lead": case.lead,
-        "contrast": case.contrast()[["class", "concept", "share"]].to_dict("records"),
+        "usual_lead": case.usual_lead,
+        "contrast": records(case.contrast()),
     }
 
 

@@ -1,26 +1,25 @@
 """A run's model card, in Markdown. It needs only the plan, `result.json`, `concepts.csv` and the checkpoint."""
 
 import re
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from adacbm.data.dataset import SPLIT_TITLES, SPLITS
 from adacbm.encoders.matching import readable
+from adacbm.evaluation.meaning import Meaning, agreement_text, agreements_of
 from adacbm.evaluation.names import METRICS
 from adacbm.files import digest
-from adacbm.models.checkpoint import FILE_NAME, read_description
+from adacbm.models.checkpoint import FILE_NAME, ModelDescription, read_description
+from adacbm.registry import MODELS
 from adacbm.reporting.formats import markdown_text as text
-from adacbm.reporting.notices import ABOUT_CONCEPTS, NOT_A_DEVICE
-from adacbm.reporting.tables import BLANK
+from adacbm.reporting.notices import ABOUT_AGREEMENT, ABOUT_CONCEPTS, NOT_A_DEVICE, about_meaning
+from adacbm.reporting.table import BLANK
 from adacbm.runs.best import Choice, as_figure, controls_of
 from adacbm.runs.plan_record import DataSummary
 from adacbm.runs.results import Results
 from adacbm.runs.store import RunStore
 from adacbm.settings import as_text
-
-_USAGE = (
-    "adacbm predict FOLDER IMAGES... --to predictions.csv\nadacbm explain FOLDER IMAGES... --to cases.html"
-)
 
 
 def model_card(choice: Choice, results: Results, store: RunStore) -> str:
@@ -30,27 +29,31 @@ def model_card(choice: Choice, results: Results, store: RunStore) -> str:
     settings = {**member.cell.settings, "seed": member.seed}
     controls = ", ".join(f"{key}={value}" for key, value in controls_of(member.cell).items())
     origin = [f"Source: {description.encoder}", f"Revision: {description.encoder_revision}"]
+    concepts = store.table(member.run_id, "concepts")
+    how = "through readable concepts" if description.phrases else "with no concepts to explain it"
+    epoch = f", after epoch {result['kept_epoch']:,}" if result.get("kept_epoch") else ""
+    is_trained = (part := MODELS.get(str(settings["model"]))) and part.reads_images
     blocks = [
         "# " + text(f"{settings['model']} on {choice.dataset}"),
         f"**{NOT_A_DEVICE}**",
-        text(f"It classifies an image through readable concepts, as {', '.join(description.classes)}."),
+        text(f"It classifies an image {how}, as {', '.join(description.classes)}."),
+        _bullets(about_meaning(Meaning.of(description))) if description.phrases else "",
         text(f"It is a control ({controls}), trained for comparison.") if controls else "",
-        _code(_USAGE),
+        _code(_usage(description)),
         "## How it was chosen",
         text(f"Run {member.run_id} of the sweep {plan.name}: {member.name}."),
         _bullets(choice.reasons),
         "## Data",
         *_data(plan.data[member.cell.data], description.classes, settings),
         "## Metrics",
-        "Of this run, after its last epoch. Figures on a split that chose the model are optimistic.",
+        f"Of this run{epoch}. Figures on a split that chose the model are optimistic.",
         *_metrics(result),
         "## Encoder",
-        text(f"Frozen: {readable(description.encoder)}."),
+        text(
+            f"{'Trained with the model, from' if is_trained else 'Frozen:'} {readable(description.encoder)}."
+        ),
         _bullets(origin[:1] if description.encoder_revision == description.encoder else origin),
-        "## Concepts",
-        text(f"Pool: {settings['concepts.pool']} ({result['concepts_author']}). {ABOUT_CONCEPTS}"),
-        "Utility is Welch's t between the class's training images and the rest; the weight is learned.",
-        _concepts(store.table(member.run_id, "concepts")),
+        *_concepts(description, f"{settings.get('concepts.pool')} ({result['concepts_author']})", concepts),
         "## Remaking it",
         plan.command and f"This trains the sweep, and this run as `runs/{member.run_id}/`:",
         plan.command and _code(plan.command),
@@ -73,6 +76,14 @@ def class_rows(result: Mapping[str, Any], split: str) -> list[list[str]]:
         for name, own in result.get("by_class", {}).get(split, {}).items()
     ]
     return [["class", f"{SPLIT_TITLES[split]} images", *figures], *rows] if rows else []
+
+
+def _usage(model: ModelDescription) -> str:
+    plugins = "".join(f" --plugin {shlex.quote(name)}" for name in model.plugins.values())
+    commands = ["predict FOLDER IMAGES... --to predictions.csv"]
+    if model.phrases:
+        commands += ["explain FOLDER IMAGES... --to cases.html", "audit FOLDER --on DATASET"]
+    return "\n".join(f"adacbm {command}{plugins}" for command in commands)
 
 
 def _data(data: DataSummary, classes: Sequence[str], settings: Mapping[str, Any]) -> list[str]:
@@ -98,20 +109,38 @@ def _metrics(result: Mapping[str, Any]) -> list[str]:
         return BLANK if metrics.get(key) is None else as_figure(key, metrics[key])
 
     rows = [
-        [metric.title, *(figure(f"{split}/{name}") for split in splits)] for name, metric in METRICS.items()
+        [metric.title, *(figure(f"{split}/{name}") for split in splits)]
+        for name, metric in METRICS.items()
+        if any(f"{split}/{name}" in metrics for split in splits)
     ]
     by_class = (class_rows(result, split) for split in splits)
     overall = _table(["metric", *(SPLIT_TITLES[split] for split in splits)], rows)
     return [overall, *(_table(table[0], table[1:]) for table in by_class if table)]
 
 
-def _concepts(concepts: list[dict[str, str]]) -> str:
+def _concepts(model: ModelDescription, pool: str, concepts: list[dict[str, str]]) -> list[str]:
+    if not concepts:
+        return []
     figures = [key for key in ("utility", "weight", "mean_contribution") if key in concepts[0]]
     rows = [
-        [row["class"], row["concept"], *(f"{float(row[key]):.2f}" if row[key] else BLANK for key in figures)]
-        for row in concepts
+        [
+            row["class"],
+            row["concept"],
+            *(f"{float(row[key]):z.2f}" if row[key] else BLANK for key in figures),
+            agreement_text(agreement),
+        ]
+        for row, agreement in zip(concepts, agreements_of(model), strict=True)
     ]
-    return _table(["class", "concept", *(key.replace("_", " ") for key in figures)], rows, labels=2)
+    meaning = Meaning.of(model)
+    return [
+        "## Concepts",
+        text(f"Pool: {pool}. {ABOUT_CONCEPTS}"),
+        "Utility is Welch's t between the class's training images and the rest; the weight is learned.",
+        text(f"{ABOUT_AGREEMENT} {meaning.summary}") if meaning else "",
+        _table(
+            ["class", "concept", *(key.replace("_", " ") for key in figures), "agreement"], rows, labels=2
+        ),
+    ]
 
 
 def _made_with(result: Mapping[str, Any]) -> str:

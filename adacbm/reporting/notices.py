@@ -1,12 +1,22 @@
 """What every reader of a model or of its explanations is told."""
 
+from adacbm.evaluation.meaning import LOW_AGREEMENT, Meaning
+
 NOT_A_DEVICE = (
     "For research only. This is not a medical device, and must not be used to diagnose or treat anyone."
 )
 ABOUT_CONCEPTS = (
     "A concept's score is learned from the class labels alone. It does not show that the finding is present."
 )
-ABOUT_SHARES = (
-    "A share is a contribution less the part that both classes have in common. "
-    "A concept that scores low speaks against its own class."
+ABOUT_SHARES = "A share is what a concept adds to the lead, less what it adds on an average training image."
+ABOUT_AGREEMENT = (
+    "Agreement says whether a score still follows what the encoder reads in its phrase, among images of one "
+    f"class: 1 is fully, 0 is not at all, and under {LOW_AGREEMENT} is low. The encoder itself can be wrong."
 )
+ABOUT_CROSSES = "× marks a concept that was selected for another class."
+
+
+def about_meaning(meaning: Meaning | None) -> list[str]:
+    """The figures, and then a sentence for each that is low."""
+    unchecked = "Whether this model's concepts follow their words was not measured. Train it again to know."
+    return [meaning.summary, *meaning.flags] if meaning else [unchecked]

@@ -7,19 +7,10 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
-from PIL import Image
-
-from adacbm.data.dataset import Dataset, Example, Images
-from adacbm.encoders.embedder import Embedder
-from adacbm.encoders.matching import MatchingEncoder
-from adacbm.encoders.sources import EncoderSource
+from adacbm.data.dataset import Example, Images
 from adacbm.errors import InputError
 from adacbm.files import digest, read_record, write, write_json
-from adacbm.models.checkpoint import FILE_NAME, read_description
 from adacbm.runs.best import Choice
 from adacbm.runs.identity import Materials
 from adacbm.runs.results import Results
@@ -28,9 +19,6 @@ from adacbm.sweep.cells import PlannedCell
 from adacbm.terminal import warn
 from adacbm.tracking.privacy import public_cell
 from adacbm.tracking.summary_files import EXAMPLES_FORMAT, best_of_each_dataset, examples_file
-
-if TYPE_CHECKING:
-    from adacbm.evaluation.explanation import Explanation
 
 OF_EACH_KIND = 2
 MAX_EXAMPLES = 200  # Of one dataset.
@@ -60,12 +48,15 @@ def write_examples(cells: Sequence[PlannedCell], results: Results, store: RunSto
 
 
 def _rows(choice: Choice, materials: Materials, store: RunStore, folder: Path) -> Iterator[dict[str, object]]:
+    from adacbm.evaluation.classifier import load_classifier
+    from adacbm.evaluation.explanation import records
+
     run_id, data = choice.member.run_id, materials.data
     split = "val" if data.parts.get("val") else "test"
     examples = _pick(data.parts[split], store.table(run_id, "predictions"))
     subset = dataclasses.replace(data.dataset, examples=examples)
-    explanations = _explain(store.folder(run_id), subset, materials.encoder)
-    for example, explanation in zip(examples, explanations, strict=True):
+    model = load_classifier(store.folder(run_id), materials.encoder.name)
+    for example, decision in zip(examples, records(model.predict(subset, top=TOP_CONCEPTS)), strict=True):
         row: dict[str, object] = {
             "image": _thumbnail(subset.content, example, folder)
             if isinstance(subset.content, Images)
@@ -74,33 +65,12 @@ def _rows(choice: Choice, materials: Materials, store: RunStore, folder: Path) -
             "id": example.id,
             "split": split,
             "label": example.label,
-            "prediction": explanation.prediction,
-            "probability": float(explanation.probabilities.max()),
+            "prediction": decision["prediction"],
+            "probability": decision[f"probability/{decision['prediction']}"],
         }
-        top = explanation.top(TOP_CONCEPTS)
-        for rank, (phrase, contribution) in enumerate(
-            zip(top["concept"], top["contribution"], strict=True), 1
-        ):
-            row |= {f"concept_{rank}": phrase, f"contribution_{rank}": float(contribution)}
-        yield row
-
-
-def _explain(run_folder: Path, dataset: Dataset, encoder: EncoderSource) -> "list[Explanation]":
-    """From the embeddings that training used, so that it needs no encoder and takes a features file too."""
-    from adacbm.evaluation.classifier import Classifier
-    from adacbm.evaluation.inputs import Picture
-    from adacbm.models.restore import restore
-
-    class Encoded(MatchingEncoder):
-        def embed(self, _: Dataset) -> NDArray[np.float16]:
-            by_digest = Embedder(encoder).images(dataset)
-            return np.stack([by_digest[example.digest] for example in dataset.examples])
-
-    file = run_folder / FILE_NAME
-    description = read_description(file)
-    known = Encoded(description.encoder, description.encoder_revision, {})
-    pictures = [Picture(example.id, Image.Image, digest=example.digest) for example in dataset.examples]
-    return Classifier(restore(file, description), description, known).explain(pictures)
+        yield row | {
+            key: cell for key, cell in decision.items() if key.startswith(("concept_", "contribution_"))
+        }
 
 
 def _pick(examples: Sequence[Example], predictions: list[dict[str, str]]) -> list[Example]:

@@ -18,7 +18,7 @@ _FOLDERS = re.compile(r"(?<![\w:/.-])[~.]*/\S*/")
 _PUBLIC_IN_RESULT = (
     *("format", "run_id", "attempt", "metrics", "classes", "by_class", "confusion", "concepts"),
     *("concepts_author", "seconds", "finished_at", "device", "threads", "torch", "adacbm", "commit"),
-    "encoder_revision",
+    *("encoder_revision", "temperature", "kept_epoch", "stacked"),
 )
 
 
@@ -50,7 +50,8 @@ def public_plan(plan: PlanRecord) -> PlanRecord:
 def public_result(result: Mapping[str, Any]) -> dict[str, Any]:
     public = {key: result[key] for key in _PUBLIC_IN_RESULT if key in result}
     # A server of one's own often names its language model by the folder of its weights.
-    return public | {"concepts_author": _FOLDERS.sub("", public["concepts_author"])}
+    author = public["concepts_author"]
+    return public | {"concepts_author": author and _FOLDERS.sub("", author)}
 
 
 def _public(key: str, value: Value) -> Value:

@@ -67,23 +67,22 @@ def test_an_unknown_phrase_is_refused_with_the_nearest(workspace):
         load_classifier("model").explain("nowhere.png", exclude="dark cor")
 
 
-def explanation(contributions, bias=(0.5, 0, 0), excluded=()):
+def explanation(contributions, bias=(0.5, 0, 0), excluded=(), usual=0.0):
     rows = [
         (name, f"{name}{at}", value) for name, own in contributions.items() for at, value in enumerate(own)
     ]
     concepts = pd.DataFrame(rows, columns=["class", "concept", "contribution"])
     concepts["excluded"] = concepts["class"].isin(excluded) | concepts["concept"].isin(excluded)
+    concepts = concepts.assign(selected_for=concepts["class"], usual=usual, agreement_within_class=np.nan)
     return Explanation(None, concepts, pd.Series(bias, list(contributions), dtype=float))
 
 
-def test_what_all_classes_have_in_common_is_no_part_of_the_contrast():
-    for common in (0, 100):
-        case = explanation(
-            {"a": np.add([4, 1], common), "b": np.add([3, -2], common), "c": np.add([0, -9], common)}
-        )
-        assert (case.prediction, case.runner_up, case.lead) == ("a", "b", 4.5)
-        shares = case.contrast().set_index("concept")["share"]
-        assert list(shares.items()) == [("b1", 3.5), ("a0", 2.5), ("b0", -1.5), ("a1", -0.5)]
+def test_a_concept_that_is_high_on_every_image_has_no_share_for_that():
+    case = explanation({"a": [104, 1], "b": [3, -2], "c": [0, -9]}, usual=[104, -1, 0, -1, 0, 0])
+    assert (case.prediction, case.runner_up, case.lead, case.usual_lead) == ("a", "b", 104.5, 104.5)
+    shares = case.contrast().set_index("concept")["share"]
+    assert list(shares.items()) == [("b0", -3), ("a1", 2), ("b1", 1), ("a0", 0)]
+    assert case.rest(2) == {"the other concepts": 1, "the lead on an average image": 104.5}
 
 
 @given(
@@ -92,10 +91,9 @@ def test_what_all_classes_have_in_common_is_no_part_of_the_contrast():
 )
 @example([[4], [1], [-9]], {"b"})
 @example([[4], [-1], [-9]], {"a"})
-def test_shares_and_bias_add_up_to_the_lead_with_any_number_of_concepts(contributions, excluded):
-    case = explanation(dict(zip("abc", contributions, strict=True)), excluded=excluded)
-    bias = case.bias[case.prediction] - case.bias[case.runner_up]
-    assert case.contrast()["share"].sum() + bias == pytest.approx(case.lead, abs=1e-9)
+def test_shares_and_the_usual_lead_add_up_to_the_lead_with_any_number_of_concepts(contributions, excluded):
+    case = explanation(dict(zip("abc", contributions, strict=True)), excluded=excluded, usual=1.5)
+    assert case.contrast()["share"].sum() + case.usual_lead == pytest.approx(case.lead, abs=1e-9)
 
 
 def test_no_probability_reads_as_a_certainty():

@@ -9,17 +9,21 @@ const perCent = p => p < 0.001 ? "< 0.1 %" : p > 0.999 ? "> 99.9 %" : `${(100 * 
 
 function decide(contributions, excluded) {
   const active = conceptsOf.map(own => own.filter(j => !excluded[j]));
-  const totals = active.map(own => sum(own.map(j => contributions[j])));
-  const logits = totals.map((total, label) => total + book.bias[label]);
+  const logitsFrom = values => active.map((own, label) => sum(own.map(j => values[j])) + book.bias[label]);
+  const logits = logitsFrom(contributions), usual = logitsFrom(book.usual);
   const order = [...logits.keys()].sort((a, b) => logits[b] - logits[a]);
   const odds = logits.map(logit => Math.exp(logit - logits[order[0]]));
   const [first, second] = order;
-  const common = active[first].length && active[second].length ? (totals[first] + totals[second]) / 2 : 0;
-  const shares = [[first, 1], [second, -1]].flatMap(([label, sign]) =>
-    active[label].map(j => ({ j, share: sign * (contributions[j] - common / active[label].length) })));
-  shares.sort((a, b) => Math.abs(b.share) - Math.abs(a.share));
+  // A concept that has a say in both classes gets one share.
+  const byConcept = new Map();
+  for (const [label, sign] of [[first, 1], [second, -1]]) for (const j of active[label]) {
+    const key = `${book.owners[j]} ${book.phrases[j]}`;
+    byConcept.set(key, { j, share: (byConcept.get(key)?.share ?? 0) + sign * (contributions[j] - book.usual[j]) });
+  }
+  const shares = [...byConcept.values()].sort((a, b) => Math.abs(b.share) - Math.abs(a.share));
   const probabilities = odds.map(value => value / sum(odds));
-  return { order, first, second, probabilities, shares, lead: logits[first] - logits[second] };
+  const lead = logits[first] - logits[second], usualLead = usual[first] - usual[second];
+  return { order, first, second, probabilities, shares, lead, usualLead };
 }
 
 function element(tag, properties, ...children) {
@@ -48,23 +52,28 @@ function conceptTable(one, label) {
       update(one);
     };
     return row(
-      cell(element("label", {}, box, book.phrases[j])),
+      cell(element("label", {}, box, (book.owners[j] === label ? "" : "× ") + book.phrases[j])),
       figure(signed(one.contributions[j])), bar("contribution", one.contributions[j], one.contributions),
-      figure(signed(one.cosines[j], 3)), bar("cosine", one.cosines[j], one.cosines));
+      figure(signed(one.cosines[j], 3)), bar("cosine", one.cosines[j], one.cosines), figure(book.agreements[j]));
   });
-  const header = row(element("th", {}, "Concept"), figure("Contribution", "th"), cell(), figure("Cosine", "th"), cell());
+  const header = row(
+    element("th", {}, "Concept"), figure("Contribution", "th"), cell(), figure("Cosine", "th"), cell(),
+    figure("Agreement", "th"));
+  if (!rows.length) return element("p", {}, "No concept has a say in this class.");
   return element("table", {}, element("thead", {}, header), element("tbody", {}, ...rows));
 }
 
 function showShares(now) {
-  const largest = now.shares.slice(0, book.top), rest = now.lead - sum(largest.map(({ share }) => share));
-  const scale = [rest, now.lead, ...largest.map(({ share }) => share)];
-  const line = (name, owner, kind, value) => row(cell(name), cell(owner), figure(signed(value)), bar(kind, value, scale));
+  const largest = now.shares.slice(0, book.top), rest = sum(now.shares.slice(book.top).map(({ share }) => share));
+  const scale = [rest, now.usualLead, now.lead, ...largest.map(({ share }) => share)];
+  const line = (name, owner, kind, value, agreement = "") =>
+    row(cell(name), cell(owner), figure(signed(value)), bar(kind, value, scale), figure(agreement));
   byId("sides").textContent = `For ${book.classes[now.first]} (+) or ${book.classes[now.second]} (−)`;
   byId("shares").replaceChildren(
     ...largest.map(({ j, share }) =>
-      line(book.phrases[j], book.classes[book.labels[j]], share > 0 ? "for" : "against", share)),
-    line("The other concepts and the bias", "", "rest", rest),
+      line(book.phrases[j], book.classes[book.owners[j]], share > 0 ? "for" : "against", share, book.agreements[j])),
+    line("The other concepts", "", "rest", rest),
+    line("The lead on an average image", "", "rest", now.usualLead),
     line("Lead", "", "rest", now.lead));
 }
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import wandb
 
+from adacbm.evaluation.meaning import LOW_AGREEMENT, Meaning, agreements_of, is_low
+from adacbm.models.checkpoint import FILE_NAME, read_description
 from adacbm.runs.store import RunStore
 from adacbm.tracking.client.draft import Draft
 from adacbm.tracking.entries import Entry
@@ -46,7 +48,7 @@ def log_stored_run(draft: Draft, entry: Entry, store: RunStore) -> None:
 
 def log_checkpoint(draft: Draft, collection: str, run_id: str, store: RunStore, aliases: list[str]) -> None:
     """Not the run's other files: they hold paths and the ids of images."""
-    files = [store.folder(run_id) / name for name in ("model.safetensors", "concepts.csv")]
+    files = [store.folder(run_id) / name for name in (FILE_NAME, "concepts.csv")]
     artifact = wandb.Artifact(collection, type="model", metadata={"run_id": run_id})
     draft.log_artifact(artifact, [path for path in files if path.exists()], [run_alias(run_id), *aliases])
 
@@ -58,13 +60,23 @@ def table(rows: Sequence[Mapping[str, object]]) -> wandb.Table:
 
 
 def _concept_rows(store: RunStore, run_id: str) -> list[dict[str, object]]:
-    if not (store.folder(run_id) / "concepts.csv").exists():
-        return []
-    return [
+    """Agreement never stands alone, so each row repeats the model's accuracy from the words."""
+    rows: list[dict[str, object]] = [
         {key: row.get(key) for key in _CONCEPT_TEXT}
         | {key: float(row[key]) if row.get(key) else None for key in _CONCEPT_FIGURES}
         for row in store.table(run_id, "concepts")
     ]
+    model = read_description(store.folder(run_id) / FILE_NAME)
+    if meaning := Meaning.of(model):
+        for row, agreement in zip(rows, agreements_of(model), strict=True):
+            flags = [f"Low agreement (under {LOW_AGREEMENT})."] * is_low(agreement)
+            flags += [meaning.words_flag] if meaning.words_flag else []
+            row |= {
+                f"{meaning.split}/agreement_within_class": agreement,
+                f"{meaning.split}/words_accuracy": meaning.words_accuracy,
+                "flags": " ".join(flags),
+            }
+    return rows
 
 
 def _confusion_chart(split: str, classes: list[str], matrix: list[list[int]]) -> object:

@@ -1,0 +1,97 @@
+"""The two checks on meaning as a reader is told them: always together, and flagged where they are low."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from adacbm.data.dataset import SPLIT_TITLES
+from adacbm.models.checkpoint import ModelDescription
+
+LOW_AGREEMENT = 0.5
+"""Within class."""
+LOW_WORDS_SHARE = 0.75
+"""Of what the model gains over always naming the largest class."""
+
+
+@dataclass(frozen=True)
+class Meaning:
+    split: str
+    """Or the name of other images."""
+    accuracy: float
+    words_accuracy: float
+    guess: float
+    """The accuracy of always naming the largest class."""
+    agreement_within_class: float | None
+
+    @classmethod
+    def of(cls, model: ModelDescription) -> "Meaning | None":
+        """On validation, or else on test. None for a model that was not checked, as one with no concepts."""
+        for split in ("val", "test"):
+            accuracy, words, agreement = (
+                model.metrics.get(f"{split}/{name}")
+                for name in ("accuracy", "words_accuracy", "agreement_within_class")
+            )
+            if accuracy is not None and words is not None:
+                counts = getattr(model, "counts", {}).get(split) or [1] * len(model.classes)
+                return cls(split, accuracy, words, max(counts) / sum(counts), agreement)
+        return None
+
+    @property
+    def images(self) -> str:
+        return f"the {SPLIT_TITLES[self.split]} images" if self.split in SPLIT_TITLES else self.split
+
+    @property
+    def summary(self) -> str:
+        agreement = (
+            "undefined" if self.agreement_within_class is None else f"{self.agreement_within_class:.2f}"
+        )
+        return (
+            f"On {self.images} the accuracy is {_per_cent(self.accuracy)}, and {_per_cent(self.words_accuracy)} "
+            f"from the words alone; the concepts' agreement within class is {agreement}."
+        )
+
+    @property
+    def flags(self) -> list[str]:
+        return [flag for flag in (self.agreement_flag, self.words_flag) if flag]
+
+    @property
+    def agreement_flag(self) -> str | None:
+        if not is_low(self.agreement_within_class):
+            return None
+        return (
+            f"Low agreement (under {LOW_AGREEMENT}): the concepts' scores follow little of what the encoder "
+            "reads in their phrases, so do not take the phrases at their word."
+        )
+
+    @property
+    def words_flag(self) -> str | None:
+        guessing = f"always naming the largest class ({_per_cent(self.guess)})"
+        if self.accuracy <= self.guess:
+            return f"The model does no better than {guessing}, so there is little to explain."
+        if self.words_accuracy - self.guess >= LOW_WORDS_SHARE * (self.accuracy - self.guess):
+            return None
+        return (
+            f"Low accuracy from the words: they keep under {100 * LOW_WORDS_SHARE:.0f} % of the model's gain "
+            f"over {guessing}, so its decisions rest on something that the phrases do not say."
+        )
+
+
+def agreements_of(model: ModelDescription) -> Sequence[float | None]:
+    """Each concept's, within class, on the split of the model's `Meaning`."""
+    meaning = Meaning.of(model)
+    measured = meaning and model.by_concept.get(f"{meaning.split}/agreement_within_class")
+    return measured or [None] * len(model.phrases)
+
+
+def is_low(agreement: float | None) -> bool:
+    return agreement is not None and agreement < LOW_AGREEMENT
+
+
+def agreement_text(agreement: float | None) -> str:
+    if agreement is None or math.isnan(agreement):
+        return "–"
+    return f"{'low: ' * is_low(agreement)}{agreement:.2f}".replace("-", "−")
+
+
+def _per_cent(fraction: float) -> str:
+    return f"{100 * fraction:.1f} %"
