@@ -28,6 +28,7 @@ def sweep(
     name: options.Name = None,
     dry_run: options.DryRun = False,
     force: options.Force = False,
+    plugins: options.Plugins = None,
 ) -> None:
     """Train what each sweep file lacks, and print its tables."""
     _launch_all(_read_sweeps(files_and_settings, name), out, data_root, executor, address, dry_run, force)
@@ -43,6 +44,7 @@ def train(
     name: options.Name = None,
     dry_run: options.DryRun = False,
     force: options.Force = False,
+    plugins: options.Plugins = None,
 ) -> None:
     """Train one cell, on one seed unless seeds=N says otherwise."""
     from adacbm.sweep.reader import read_cell
@@ -59,6 +61,7 @@ def prepare(
     download_only: Annotated[
         bool, typer.Option("--download-only", help="Encode nothing, as on a login node.")
     ] = False,
+    plugins: options.Plugins = None,
 ) -> None:
     """Download, generate and encode all that the sweeps need, so that they then run with no network."""
     from adacbm.cli.show_plan import show_left_out
@@ -125,9 +128,8 @@ def _launch_all(
 
     store = RunStore(out.expanduser())
     driver = Driver(store, Executor(executor, address), force, typed_command())
-    plans = [
-        Plan.of(sweep, data_root.expanduser(), store.out) for sweep in sweeps
-    ]  # Every mistake, before any work.
+    # Every mistake, before any work.
+    plans = [Plan.of(sweep, data_root.expanduser(), store.out) for sweep in sweeps]
     any_failed = False
     for number, asked in enumerate(plans):
         if number:

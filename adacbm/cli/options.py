@@ -32,3 +32,22 @@ Name = Annotated[
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would be trained, and change nothing.")]
 Force = Annotated[bool, typer.Option("--force", help="Train finished runs again.")]
+
+
+def _load_plugins(paths: list[Path] | None) -> list[Path] | None:
+    if paths:
+        from adacbm.plugin_files import load_plugins
+
+        load_plugins(paths)
+    return paths
+
+
+Plugins = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--plugin",
+        metavar="FILE",
+        callback=_load_plugins,
+        help="A Python file with your own parts. It is run. Repeat it for more.",
+    ),
+]

@@ -9,6 +9,7 @@ import ray
 from ray import tune
 
 from adacbm.errors import describe
+from adacbm.plugin_files import plugins_of
 from adacbm.sweep.executors.dispatch import Dispatcher
 from adacbm.sweep.executors.tune_worker import Order, TrainRuns
 from adacbm.training.events import Hardware
@@ -40,8 +41,9 @@ def run_tuner(dispatcher: Dispatcher, hardware: Hardware, scratch: Path) -> None
                 return self.FINISHED if dispatcher.is_idle else None
             runs, inputs = attempt.trial.runs, attempt.trial.inputs
             concepts = {run.id: ship(own) for run in runs if (own := inputs.concepts.get(run.id))}
-            images = inputs.images and ship(inputs.images)
-            return {"order": Order(runs, ship(inputs.features), concepts, images, hardware, attempt.gpu)}
+            images, plugins = inputs.images and ship(inputs.images), plugins_of(runs[0].config)
+            order = Order(runs, ship(inputs.features), concepts, images, plugins, hardware, attempt.gpu)
+            return {"order": order}
 
         def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
             if not error:

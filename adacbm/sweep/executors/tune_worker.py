@@ -9,7 +9,10 @@ from typing import Any
 import ray
 from ray import tune
 
-from adacbm.training.events import Event, Hardware, Inputs, Progress, Run
+from adacbm.errors import InputError
+from adacbm.plugin_files import run_plugin
+from adacbm.registry import PluginFile
+from adacbm.training.events import Event, Failed, Hardware, Inputs, Progress, Run
 
 SECONDS_BETWEEN_REPORTS = 0.3
 DATASETS_KEPT = 3
@@ -23,12 +26,19 @@ class Order:
     features: Any
     concepts: dict[str, Any]
     images: Any
+    plugins: list[PluginFile]
     hardware: Hardware
     gpu: float
 
     def events(self) -> Iterator[Event]:
         from adacbm.training.trial import train
 
+        try:
+            for plugin in self.plugins:
+                run_plugin(plugin)
+        except InputError as error:
+            yield from (Failed(run.id, str(error)) for run in self.runs)
+            return
         concepts = {run_id: ray.get(own) for run_id, own in self.concepts.items()}
         inputs = Inputs(_dataset(self.features), concepts, self.images and _dataset(self.images))
         yield from train(self.runs, inputs, self.hardware)
