@@ -83,6 +83,7 @@ def check(
     from adacbm.data.findings import columns_in_use, count_table, findings
     from adacbm.data.frozen_split import write_frozen_split
     from adacbm.data.splits import split_dataset
+    from adacbm.runs.folds import FOLD
 
     if to:
         check_output(to, (".csv",), [dataset], kind="frozen split")
@@ -95,7 +96,7 @@ def check(
     how = [
         f"{key}={as_text(values[key])}"
         for key, declared in SplitSettings.declared().items()
-        if key == "split.source" or values[key] != declared.default
+        if key == (FOLD if split.folds else "split.source") or values[key] != declared.default
     ]
     say(f"{images.name}: {sizes}, {' '.join(how)}", style="bold")
     if images.columns:

@@ -35,6 +35,7 @@ def pull(
     encoder: Annotated[
         str | None, typer.Option("--encoder", metavar="DIR", help="The folder that --with-encoder copies.")
     ] = None,
+    plugins: options.Plugins = None,
     out: options.Out = options.DEFAULT_OUT,
 ) -> None:
     """Copy each dataset's best checkpoint, by validation, to a folder with its model card."""

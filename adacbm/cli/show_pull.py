@@ -8,7 +8,7 @@ from adacbm.cli.invocation import program
 from adacbm.encoders.beside import ENCODER_FOLDER
 from adacbm.errors import some_of
 from adacbm.files import shown
-from adacbm.models.checkpoint import FILE_NAME
+from adacbm.models.checkpoint import FILE_NAME, read_description
 from adacbm.reporting.model_card import class_rows
 from adacbm.runs.best import Choice
 from adacbm.runs.plan_record import PlanRecord
@@ -44,7 +44,10 @@ def show_ending(
     if others:
         warn(f"the model of an earlier pull is still in {some_of([f'{shown(one)}/' for one in others])}.")
     images = "phantom" if plan.data[first.member.cell.data].synthetic else "IMAGES"
-    arguments = f"{shlex.quote(shown(folder))} {images}"
+    model = read_description(folder / FILE_NAME)
+    plugins = [word for name in model.plugins.values() for word in ("--plugin", name)]
+    arguments = shlex.join([shown(folder), images, *plugins])
     say("Next", style="bold")
     say(f"  {program('adacbm')} predict {arguments} --to predictions.csv")
-    say(f"  {program('adacbm')} explain {arguments} --to casebook.html")
+    if model.phrases:
+        say(f"  {program('adacbm')} explain {arguments} --to casebook.html")

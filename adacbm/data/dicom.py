@@ -17,6 +17,7 @@ from adacbm.files import digest
 
 SUFFIXES = (".dcm", ".dicom", ".ima")
 GROUPED_BY = "DICOM tag PatientID"
+_DECODERS = "`pip install 'pylibjpeg[all]'`"
 _NO_SUFFIX = re.compile(r"(?!dicomdir$)[^.]+(\.\d+)*", re.IGNORECASE)  # IM0001, or a UID.
 
 # Its warnings about untidy tags quote their values.
@@ -61,7 +62,7 @@ def check_header(path: Path) -> None:
         if file.Rows * file.Columns > (limit := 2 * (Image.MAX_IMAGE_PIXELS or np.inf)):
             raise _Refused(f"over the limit of {limit // 10**6} megapixels")
         if not get_decoder(syntax := file.file_meta.TransferSyntaxUID).is_available:
-            raise _Refused(f"compressed as {syntax.name}; run: pip install 'pylibjpeg[all]'")
+            raise _Refused(f"compressed as {syntax.name}, which needs {_DECODERS}")
 
 
 def read_dicom(path: Path) -> Image.Image:
@@ -116,4 +117,6 @@ def _opened(path: Path, **options: Any) -> Iterator[Any]:
     except (_Refused, PermissionError, FileNotFoundError):
         raise
     except Exception as error:  # A damaged file raises nearly anything, in words that may quote a tag.
-        raise ValueError("a DICOM file that is damaged, cut short or in an unknown encoding") from error
+        raise ValueError(
+            f"a DICOM file that is damaged, cut short or in an encoding that needs {_DECODERS}"
+        ) from error

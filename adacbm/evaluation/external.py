@@ -5,10 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from adacbm.data.catalog import BUILT_IN, OwnDataset, open_as_typed
-from adacbm.data.dataset import Dataset, Embeddings, folded
+from adacbm.data.dataset import Dataset, folded
 from adacbm.data.spellings import relabelled
-from adacbm.encoders.matching import readable
-from adacbm.encoders.sources import find_encoder
 from adacbm.errors import InputError, some_of
 from adacbm.models.checkpoint import ModelDescription
 
@@ -33,12 +31,7 @@ def open_external(
 
 def matched(dataset: Dataset, model: ModelDescription) -> Dataset:
     """With each label spelled as the model's class. The codes of a built-in dataset count as its names."""
-    content, classes = dataset.content, model.classes
-    if isinstance(content, Embeddings) and find_encoder(content.encoder).identity != model.encoder:
-        raise InputError(
-            f"{dataset.name}: holds embeddings by {content.encoder}, and the model was trained with "
-            f"{readable(model.encoder)}. Name the images themselves."
-        )
+    classes = model.classes
     builtin = next((one for one in BUILT_IN.values() if set(classes) <= set(one.classes)), dataset.builtin)
 
     def form(name: str) -> str:

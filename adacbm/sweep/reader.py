@@ -7,6 +7,7 @@ from typing import Any
 
 from adacbm.errors import InputError
 from adacbm.files import absolute, file_name, shown
+from adacbm.plugin_files import load_plugins
 from adacbm.runs.folds import FOLD
 from adacbm.runs.plan_record import TableSpec
 from adacbm.sweep.command_line import apply_arguments, name_with_arguments
@@ -19,7 +20,7 @@ from adacbm.sweep.spec import VARIANT, Override, Sweep
 from adacbm.sweep.values import ValueReader, dotted, read_metric, read_seeds, updated
 
 KEYS = (
-    *("name", "extends", "base", "grid", "variants", "overrides", "exclude", "optional", "seeds"),
+    *("name", "extends", "plugins", "base", "grid", "variants", "overrides", "exclude", "optional", "seeds"),
     *("metric", "search", "datasets", "llms", "resources", "wandb", "tables"),
 )
 MAX_NAME_LENGTH = 100
@@ -60,20 +61,25 @@ def _with_ancestors(path: Path, descendants: list[Path]) -> list[Document]:
     if extends.content is None:
         return [document]
     chain = [*descendants, absolute(path)]
-    if not extends.path().is_file():
-        raise extends.error(
-            f"there is no file {shown(extends.path())}. A path is relative to the file that names it."
-        )
-    if any(extends.path().samefile(earlier) for earlier in chain):
+    if any(_named_file(extends).samefile(earlier) for earlier in chain):
         loop = " → ".join(shown(step) for step in [*chain, extends.path()])
         raise extends.error(f"makes a loop: {loop}. Remove one `extends`.")
     return [*_with_ancestors(extends.path(), chain), document]
+
+
+def _named_file(node: Node) -> Path:
+    if not node.path().is_file():
+        raise node.error(
+            f"there is no file {shown(node.path())}. A path is relative to the file that names it."
+        )
+    return node.path()
 
 
 def _assemble(
     sweep: Sweep, documents: list[Document], arguments: Sequence[str], name: str | None, place: str
 ) -> Sweep:
     for document in documents:
+        load_plugins(_named_file(item) for item in document["plugins"].items())
         sweep.datasets |= {
             key: read_own_dataset(entry) for key, entry in document["datasets"].entries().items()
         }

@@ -28,6 +28,8 @@ def refuse_what_cannot_run(sweep: Sweep, values: ValueReader, place: str) -> Non
         raise InputError(
             f"{place}: metric: a search is judged on validation, not by {sweep.metric}. Use a val/ metric."
         )
+    if sweep.search and sweep.metric == "val/kappa":
+        raise InputError(f"{place}: metric: val/kappa can't steer a search. Use val/balanced_accuracy.")
 
     for condition in [*sweep.exclude, *(override.when for override in sweep.overrides)]:
         for key in sorted(condition.keys() & sweep.search.parameters.keys()):

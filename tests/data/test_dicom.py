@@ -1,3 +1,4 @@
+import re
 import sys
 from pathlib import Path
 
@@ -7,8 +8,12 @@ import pytest
 from adacbm.data.frozen_split import write_frozen_split
 from adacbm.data.images import header_fault, read_image
 from adacbm.data.overlap import overlap
+from adacbm.encoders.cache import EmbeddingCache
+from adacbm.encoders.sources import find_encoder
 from adacbm.errors import InputError
 from adacbm.evaluation.inputs import gather
+from adacbm.files import digest
+from tests import tiny
 
 pydicom = pytest.importorskip("pydicom")
 
@@ -112,3 +117,21 @@ def test_without_pydicom_the_extra_is_named(scans, opened, monkeypatch):
     monkeypatch.setitem(sys.modules, "pydicom", None)
     with pytest.raises(InputError, match=r"adacbm\[dicom\]"):
         opened("scans")
+
+
+def test_no_tag_reaches_a_run_a_table_a_card_or_a_casebook(scans, adacbm):
+    tiny.write_pool(phrases={label: [f"{label} {n}" for n in range(3)] for label in "ab"})
+    with EmbeddingCache(find_encoder(tiny.ENCODER)).adding("test-revision") as add:
+        for name, vector in zip(scans, tiny.arrays()["features"], strict=False):
+            add(digest(Path(name).read_bytes()), vector)
+    settings = f"dataset=scans encoder={tiny.ENCODER} concepts.pool=pool.csv concepts.drop_class_names=false"
+    for command in [
+        f"train {settings} train.epochs=1 wandb.mode=disabled --name scans --executor local",
+        "pull scans --to outputs/best",
+        f"explain outputs/best {scans[0]} {scans[1]} --to outputs/casebook.html",
+    ]:
+        assert (result := adacbm(*command.split())).status == 0, result.err
+
+    written = {path.name: path.read_bytes() for path in Path("outputs").rglob("*") if path.is_file()}
+    assert [name for name, content in written.items() if re.search(rb"(?i)MRN-7741|Doe\^Jane", content)] == []
+    assert [name for name, content in written.items() if b"patient-" in content] == ["predictions.csv"]

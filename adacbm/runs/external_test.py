@@ -1,0 +1,108 @@
+"""Scoring finished models on an external test set. Nothing is trained, and nothing is chosen by the scores."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+import numpy as np
+
+from adacbm.data import checks
+from adacbm.data.dataset import SPLITS, Dataset
+from adacbm.errors import InputError, counted, some_of
+from adacbm.evaluation.by_class import confusion_matrix
+from adacbm.evaluation.external import matched
+from adacbm.evaluation.metrics import score
+from adacbm.files import digest, file_name
+from adacbm.models.checkpoint import find_checkpoint, read_description
+from adacbm.runs.data_summary import summarise
+from adacbm.runs.evaluations import Evaluation, Evaluations
+from adacbm.runs.plan_record import Member, PlanRecord
+from adacbm.runs.prediction_rows import prediction_rows
+from adacbm.runs.store import RunStore
+from adacbm.terminal import progress, warn
+
+MAX_NAME_LENGTH = 60
+
+
+@dataclass(frozen=True)
+class ExternalTest:
+    dataset: Dataset
+    name: str
+    """It stands where a split does, as in `clinic/accuracy`."""
+    encoder: str | None = None
+
+    @classmethod
+    def of(cls, dataset: Dataset, name: str | None, encoder: str | None) -> "ExternalTest":
+        is_files_name = dataset.path and dataset.path.is_file() and dataset.name == dataset.path.name
+        plain = file_name(name or (PurePath(dataset.name).stem if is_files_name else dataset.name))
+        plain = plain[:MAX_NAME_LENGTH] or "external"
+        plain = f"external_{plain}" if plain in SPLITS else plain
+        if name not in (None, plain):
+            raise InputError(f"--name: must be a short file name, and no split's. Try {plain}.")
+        return cls(dataset, plain, encoder)
+
+    def score(
+        self, model: Path, overlap: Sequence[str], encoder: str | None = None
+    ) -> tuple[Evaluation, list[dict[str, object]]]:
+        """With its predictions. The images are encoded for the first model, and then come from the cache."""
+        description = read_description(find_checkpoint(model))
+        dataset, classes = matched(self.dataset, description), description.classes
+        from adacbm.evaluation.classifier import (
+            load_classifier,  # After the checks, as torch is slow to import.
+        )
+
+        logits = load_classifier(model, self.encoder or encoder).logits(dataset)
+        labels = np.array([classes.index(example.label) for example in dataset.examples])
+        counts = dict(zip(classes, np.bincount(labels, minlength=len(classes)).tolist(), strict=True))
+        evaluation = Evaluation(
+            metrics={f"{self.name}/{metric}": value for metric, value in score(logits, labels).items()},
+            classes=classes,
+            confusion=confusion_matrix(logits, labels),
+            data=summarise(self.name, dataset, {self.name: counts}, [*overlap, *self._caveats(counts)]),
+        )
+        return evaluation, list(prediction_rows(dataset.examples, self.name, classes, logits))
+
+    def score_sweep(
+        self, plan: PlanRecord, store: RunStore, overlaps: Mapping[str, list[str]]
+    ) -> list[Member]:
+        """Stores each result, and returns the runs. `overlaps` are by a cell's `data`.
+
+        A sweep may hold models of other classes, or on other encoders, which are passed over.
+        """
+        evaluations, members = Evaluations(store), plan.members()
+        scored: list[Member] = []
+        content = digest([(one.id, one.digest, one.label, one.group) for one in self.dataset.examples])
+        refusals: dict[tuple[str, ...], InputError] = {}
+        with progress(f"Scoring on {self.name}", len(members)) as bar:
+            for member in members:
+                bar.advance(1)
+                kind = tuple(str(member.cell.settings[key]) for key in ("dataset", "encoder", "model"))
+                if kind in refusals or not (result := store.result(member.run_id)):
+                    continue
+                try:
+                    outcome = self.score(
+                        store.folder(member.run_id), overlaps[member.cell.data], plan.paths.get(kind[1])
+                    )
+                except InputError as refusal:
+                    refusals[kind] = refusal
+                    continue
+                if not scored and evaluations.begin(self.name, content):
+                    warn(
+                        f"{self.name} was the name of other images or labels, whose results no longer count."
+                    )
+                evaluations.save(member.run_id, result["attempt"], *outcome)
+                scored.append(member)
+        if refusals and not scored:
+            raise next(iter(refusals.values()))
+        for (dataset, encoder, model), reason in refusals.items():
+            warn(f"passed over {model} on {dataset} with {encoder}. {reason}")
+        return scored
+
+    def _caveats(self, counts: Mapping[str, int]) -> list[str]:
+        absent = [name for name, count in counts.items() if not count]
+        lacks = f"It lacks {counted(len(absent), 'class', 'classes')} of the model ({some_of(absent)})"
+        sentences = [
+            f"{lacks}, so metrics average over the rest." if absent else None,
+            checks.few_cases(self.dataset.examples, "It"),
+        ]
+        return [sentence for sentence in sentences if sentence]
