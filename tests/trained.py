@@ -14,6 +14,7 @@ from adacbm.files import digest, write
 from adacbm.models.adacbm import AdaCBM
 from adacbm.models.base import Shape
 from adacbm.models.checkpoint import ModelDescription, checkpoint_bytes
+from adacbm.models.labo import LaBo
 from tests.tiny import CLASSES, ENCODER, WIDTH
 
 SCRIPT = "</script><script>document.title = 'run'</script><!--"
@@ -22,6 +23,13 @@ FORMULA = "=1+1"
 SHARED_PHRASE = "nævus & <b>rim</b>"
 PHRASES = [SCRIPT, DOLLARS, SHARED_PHRASE, FORMULA, "dark core", SHARED_PHRASE, "pale core", "round"]
 LABELS = [0, 0, 0, 1, 1, 2, 2, 2]
+CHECKED = {
+    "metrics": {"val/accuracy": 0.9, "val/words_accuracy": 0.4, "val/agreement_within_class": 0.3},
+    "by_concept": {
+        "mean_response": [0.3, -0.2, 0.5, 0.1, -0.4, 0.7, 0.2, -0.6],
+        "val/agreement_within_class": [0.9, 0.1, -0.2, None, 0.5, 0.3, 0.2, 0.3],
+    },
+}
 
 
 def random_model(position="image", layers=1, labels=LABELS, seed=0, concepts=None):
@@ -34,6 +42,13 @@ def random_model(position="image", layers=1, labels=LABELS, seed=0, concepts=Non
     ).requires_grad_(False)
     for weights in (model.V, model.alpha, model.beta):
         weights.normal_(std=0.5)
+    return model
+
+
+def random_labo():
+    other = random_model()
+    model = LaBo(None, Shape(WIDTH, len(CLASSES), other.concepts / 100, other.mask)).requires_grad_(False)
+    model.W.normal_()
     return model
 
 

@@ -50,6 +50,7 @@ def show(
     sweep: options.NamesFrom = None,
     out: options.Out = options.DEFAULT_OUT,
     data_root: options.DataRoot = options.DEFAULT_DATA_ROOT,
+    plugins: options.Plugins = None,
     force: Annotated[bool, typer.Option("--force", help="Let --to replace a file.")] = False,
 ) -> None:
     """List, export or compare a pool, or a run's concepts."""

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from adacbm.cli import options
 from adacbm.cli.predict import Encoder, Exclude, Images, Model, Top
 from adacbm.errors import counted
 from adacbm.files import shown
@@ -25,6 +26,7 @@ def explain(
     exclude: Exclude = None,
     top: Top = 5,
     encoder: Encoder = None,
+    plugins: options.Plugins = None,
 ) -> None:
     """Show the concepts behind each image's class, and what speaks for it over the runner-up."""
     from adacbm.cli.output_files import check_output

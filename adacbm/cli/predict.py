@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from adacbm.cli import options
 from adacbm.cli.grids import print_grid
 from adacbm.errors import counted
 from adacbm.files import absolute, shown, write_csv
@@ -44,6 +45,7 @@ def predict(
         bool, typer.Option("--calibrated", help="Scale the probabilities as was best on validation.")
     ] = False,
     encoder: Encoder = None,
+    plugins: options.Plugins = None,
 ) -> None:
     """Give each image's class, probabilities and top concepts, in the order given."""
     from adacbm.cli.output_files import check_output

@@ -5,18 +5,15 @@ import io
 from collections.abc import Sequence
 from pathlib import Path
 
-import jinja2
 from PIL.Image import Image
 
 from adacbm.evaluation.explanation import Explanation
 from adacbm.evaluation.meaning import agreement_text
 from adacbm.files import write
 from adacbm.reporting import notices
+from adacbm.reporting.pages import TEMPLATES
 
 FORMAT = 2
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("adacbm.reporting"), autoescape=True, undefined=jinja2.StrictUndefined
-)
 
 
 def write_casebook(explanations: Sequence[Explanation], path: Path, top: int) -> None:
@@ -38,7 +35,7 @@ def write_casebook(explanations: Sequence[Explanation], path: Path, top: int) ->
 
 
 def write_page(path: Path, template: str, **values: object) -> None:
-    write(path, _TEMPLATES.get_template(template).render(notices=notices, **values))
+    write(path, TEMPLATES.get_template(template).render(notices=notices, **values))
 
 
 def data_url(image: Image, quality: int) -> str:

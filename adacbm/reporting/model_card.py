@@ -30,16 +30,17 @@ def model_card(choice: Choice, results: Results, store: RunStore) -> str:
     controls = ", ".join(f"{key}={value}" for key, value in controls_of(member.cell).items())
     origin = [f"Source: {description.encoder}", f"Revision: {description.encoder_revision}"]
     concepts = store.table(member.run_id, "concepts")
-    how = "through readable concepts" if description.phrases else "with no concepts to explain it"
+    explains = any("weight" in row for row in concepts)  # A plugin's model may read concepts in its own way.
+    how = "through readable concepts" if explains else "with no concepts to explain it"
     epoch = f", after epoch {result['kept_epoch']:,}" if result.get("kept_epoch") else ""
     is_trained = (part := MODELS.get(str(settings["model"]))) and part.reads_images
     blocks = [
         "# " + text(f"{settings['model']} on {choice.dataset}"),
         f"**{NOT_A_DEVICE}**",
         text(f"It classifies an image {how}, as {', '.join(description.classes)}."),
-        _bullets(about_meaning(Meaning.of(description))) if description.phrases else "",
+        _bullets(about_meaning(Meaning.of(description))) if explains else "",
         text(f"It is a control ({controls}), trained for comparison.") if controls else "",
-        _code(_usage(description)),
+        _code(_usage(description, explains)),
         "## How it was chosen",
         text(f"Run {member.run_id} of the sweep {plan.name}: {member.name}."),
         _bullets(choice.reasons),
@@ -78,10 +79,10 @@ def class_rows(result: Mapping[str, Any], split: str) -> list[list[str]]:
     return [["class", f"{SPLIT_TITLES[split]} images", *figures], *rows] if rows else []
 
 
-def _usage(model: ModelDescription) -> str:
+def _usage(model: ModelDescription, explains: bool) -> str:
     plugins = "".join(f" --plugin {shlex.quote(name)}" for name in model.plugins.values())
     commands = ["predict FOLDER IMAGES... --to predictions.csv"]
-    if model.phrases:
+    if explains:
         commands += ["explain FOLDER IMAGES... --to cases.html", "audit FOLDER --on DATASET"]
     return "\n".join(f"adacbm {command}{plugins}" for command in commands)
 

@@ -13,6 +13,10 @@ ABOUT_AGREEMENT = (
     "Agreement says whether a score still follows what the encoder reads in its phrase, among images of one "
     f"class: 1 is fully, 0 is not at all, and under {LOW_AGREEMENT} is low. The encoder itself can be wrong."
 )
+NO_PROOF = (
+    "No figure here proves that a concept is clinically right: both checks say only that the encoder's opinion "
+    "was kept. Look at the images."
+)
 ABOUT_CROSSES = "× marks a concept that was selected for another class."
 
 

@@ -65,6 +65,7 @@ def test_the_shipped_embeddings_cover_the_phantom_in_under_5_mb(phantom, encoded
     shipped = Embedder(find_encoder("siglip-b16"))
     assert len(shipped.images(phantom)) == len(phantom.examples)
     assert len(shipped.phrases(phrases_of(phantom))) >= 60 * len(phantom.classes)
+    assert len(shipped.phrases([one.phrase for one in open_pool("nonsense", phantom).concepts])) == 240
     assert encoded == []
     assert re.fullmatch("[0-9a-f]{40}", shipped.revision)
     assert sum(path.stat().st_size for path in SHIPPED.rglob("*.npz")) < 5e6

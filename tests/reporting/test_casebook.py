@@ -5,10 +5,11 @@ from pathlib import Path
 import pytest
 
 from adacbm.evaluation.classifier import load_classifier
-from adacbm.evaluation.explanation import as_per_cent, signed
+from adacbm.evaluation.explanation import as_per_cent, marked, signed
+from adacbm.evaluation.meaning import agreement_text
 from adacbm.reporting.explanation_files import save_explanations
 from tests.browser import browser
-from tests.trained import PHRASES, SCRIPT, SHARED_PHRASE, write_model, write_scans
+from tests.trained import CHECKED, PHRASES, SCRIPT, SHARED_PHRASE, random_labo, write_model, write_scans
 
 SCANS = ["a.png", "<img src=x onerror=alert(1)> {{7*7}}.png"]
 CLASSES = ["</script>", "__proto__", "<i>&amp;"]
@@ -22,7 +23,7 @@ def page(tmp_path_factory):
 
 @pytest.fixture
 def model(workspace):
-    write_model(classes=CLASSES)
+    write_model(classes=CLASSES, **CHECKED)
     write_scans(*SCANS)
     return load_classifier("model")
 
@@ -52,13 +53,27 @@ def assert_shows(page, case):
     )
     largest = case.contrast(3)
     assert page.rows("#shares tr") == [
-        *([row["concept"], row["class"], signed(row["share"])] for _, row in largest.iterrows()),
-        ["The other concepts and the bias", signed(case.lead - largest["share"].sum())],
+        *([row.concept, row["class"], signed(row.share), agreement(row)] for _, row in largest.iterrows()),
+        *([name.capitalize(), signed(value)] for name, value in case.rest(3).items()),
         ["Lead", signed(case.lead)],
     ]
     assert sorted(page.rows("#classes tbody tr")) == sorted(
-        [row.concept, signed(row.contribution), signed(row.cosine, 3)] for row in case.concepts.itertuples()
+        [marked(row), signed(row.contribution), signed(row.cosine, 3), agreement(row)]
+        for _, row in case.concepts.iterrows()
     )
+
+
+def agreement(row):
+    return agreement_text(row.agreement_within_class)
+
+
+def test_a_concept_of_labo_has_a_say_in_every_class_and_one_share(page, model):
+    write_model(model=random_labo(), classes=CLASSES, settings={"model": "labo"}, **CHECKED)
+    (case,) = load_classifier("model").explain(SCANS[0], "round")
+    open_casebook(page, [case])
+    assert_shows(page, case)
+    assert all(sentence in page.run("document.body.innerText") for sentence in case.meaning.flags)
+    assert len(case.meaning.flags) == 2
 
 
 def test_ticking_concepts_off_one_by_one_gives_pythons_numbers(page, model):
