@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import adacbm
-from adacbm.cli import concepts, data, explain, launch, predict, pull, report, status, sync
+from adacbm.cli import audit, concepts, data, evaluate, explain, launch, predict, pull, report, status, sync
 from adacbm.errors import InputError
 from adacbm.files import shown
 from adacbm.terminal import complain, say
@@ -27,6 +27,8 @@ app.command()(sync.sync)
 app.command()(pull.pull)
 app.command()(predict.predict)
 app.command()(explain.explain)
+app.command()(evaluate.evaluate)
+app.command()(audit.audit)
 app.add_typer(data.app, name="data")
 app.add_typer(concepts.app, name="concepts")
 

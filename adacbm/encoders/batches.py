@@ -1,6 +1,6 @@
 """Running an encoder over many images or phrases, on a GPU if there is one."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -24,25 +24,25 @@ class BatchEncoder:
         self._source = source
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self._on_gpu = self._device.type == "cuda"
-        self._batch_size = 256 if self._on_gpu else 8
-        self._encoder = load_encoder(source)
+        self.batch_size = 256 if self._on_gpu else 8
+        self.encoder = load_encoder(source)
         try:
-            self._encoder.model.to(self._device)
+            self.encoder.model.to(self._device)
         except torch.OutOfMemoryError as error:
             raise self._out_of_memory() from error
-        self.revision = revision_of(self._encoder, source)
+        self.revision = revision_of(self.encoder, source)
 
-    def images(self, examples: Sequence[Example], images: Images) -> Iterator[Vector | str]:
+    def images(self, examples: Sequence[Example], images: Images) -> Generator[Vector | str]:
         """For each example in turn, its embedding, or why its file could not be read."""
 
         def decode(example: Example) -> torch.Tensor | str:
             try:
-                return self._encoder.preprocess(images.open(example))
+                return self.encoder.preprocess(images.open(example))
             except Exception as error:  # Image decoders raise nearly anything on a damaged file.
                 return str(error) or describe(error)  # The error itself may hold on to the pixels.
 
         def embed(pixels: Sequence[torch.Tensor]) -> torch.Tensor:
-            return self._encoder.embed_pixels(torch.stack(list(pixels)).to(self._device))
+            return self.encoder.embed_pixels(torch.stack(list(pixels)).to(self._device))
 
         batches = self._batches(examples)
         decoders = ThreadPoolExecutor(min(torch.get_num_threads(), MAX_DECODERS))
@@ -58,34 +58,34 @@ class BatchEncoder:
 
     def phrases(self, phrases: Sequence[str]) -> Iterator[Vector]:
         def embed(batch: Sequence[str]) -> torch.Tensor:
-            tokens = self._encoder.tokenize(batch)
-            return self._encoder.embed_tokens({key: ids.to(self._device) for key, ids in tokens.items()})
+            tokens = self.encoder.tokenize(batch)
+            return self.encoder.embed_tokens({key: ids.to(self._device) for key, ids in tokens.items()})
 
         return self._run(embed, phrases)
 
     def truncates(self, phrase: str) -> bool:
-        return self._encoder.truncates(phrase)
+        return self.encoder.truncates(phrase)
 
     def close(self) -> None:
         """Leaves the GPU's memory to the trials."""
-        self._encoder.model.cpu()
+        self.encoder.model.cpu()
         torch.cuda.empty_cache()
 
     def _batches(self, items: Sequence[Item]) -> list[Sequence[Item]]:
-        return [items[start : start + self._batch_size] for start in range(0, len(items), self._batch_size)]
+        return [items[start : start + self.batch_size] for start in range(0, len(items), self.batch_size)]
 
     def _run(
         self, embed: Callable[[Sequence[Item]], torch.Tensor], items: Sequence[Item]
     ) -> Iterator[Vector]:
         done = 0
-        while batch := items[done : done + self._batch_size]:
+        while batch := items[done : done + self.batch_size]:
             try:
                 with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=self._on_gpu):
                     vectors = embed(batch).to("cpu", torch.float16).numpy()
             except torch.OutOfMemoryError as error:
                 if len(batch) == 1:
                     raise self._out_of_memory() from error
-                self._batch_size = len(batch) // 2
+                self.batch_size = len(batch) // 2
                 continue
             except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
                 fix = "Name a CLIP-style model that takes images of one size, with its own processor."

@@ -7,6 +7,7 @@ there are few groups, or a few large ones.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean, variance
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -104,6 +105,15 @@ def resample(metric: str, logits: Sequence[Array], labels: Array, groups: Array)
         replicates.append(mean(times_drawn.astype(float)[:, groups]))
     shares = np.bincount(groups, 1 / np.bincount(labels)[labels] if metric in _BY_CLASS else None)
     return Resampled(metric, value, np.concatenate(replicates), shares / shares.sum())
+
+
+def welch_p(one: Sequence[float], other: Sequence[float]) -> float | None:
+    """Two-sided. None unless each has two values, and some differ."""
+    sizes = np.array([len(one), len(other)])
+    if sizes.min() < 2 or not (errors := np.array([variance(one), variance(other)]) / sizes).any():
+        return None
+    freedom = errors.sum() ** 2 / (errors**2 / (sizes - 1)).sum()
+    return 2 * float(stdtr(freedom, -abs(fmean(one) - fmean(other)) / math.sqrt(errors.sum())))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

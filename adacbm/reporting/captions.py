@@ -28,11 +28,11 @@ def notes_on(results: Results, keys: Sequence[str], spread: bool = True) -> list
     """For a table of these metrics. `spread` is whether it shows a deviation beside each mean."""
     plan = results.plan
     notes = [_runs(plan, spread), *_splits(plan), *_folds(plan, keys), *search_notes(plan), *plan.idle_axes()]
-    notes += (caveat for data in plan.data.values() for caveat in _caveats(data))
+    notes += (caveat for data in plan.data.values() for caveat in caveats_of(data))
     for name in dict.fromkeys(map(split_of, keys)):
         for data in (run.external[name] for run in results.runs.values() if name in run.external):
             images = counted(sum(data.counts[name].values()), "image")
-            notes += [f"{name} is an external test set of {images}.", *_caveats(data)]
+            notes += [f"{name} is an external test set of {images}.", *caveats_of(data)]
     return list(dict.fromkeys(notes))
 
 
@@ -94,7 +94,7 @@ def _folds(plan: PlanRecord, keys: Sequence[str]) -> Iterator[str]:
             yield f"{what} is the mean of the folds, weighted by their images."
 
 
-def _caveats(data: DataSummary) -> list[str]:
+def caveats_of(data: DataSummary) -> list[str]:
     synthetic = [f"{data.name} is synthetic: its figures say nothing about real images."] * data.synthetic
     return synthetic + [f"{data.name}: {caveat}" for caveat in data.caveats]
 

@@ -28,6 +28,7 @@ def _table(lineup: Lineup, cell: Cell, limit: str) -> Table:
     notes = [
         f"From the cell's first finished run, {run_id}, whose concepts.csv lists all {len(concepts):,}. "
         f"Here each class has at most {MAX_OF_A_CLASS}, by falling weight.",
+        f"Source of the phrases: {(results.store.result(run_id) or {})['concepts_author']}.",
         "Utility: Welch's t between the frozen responses on the class's training images and on all others.",
     ]
     if meaning := Meaning.of(read_description(results.store.folder(run_id) / FILE_NAME)):

@@ -1,9 +1,10 @@
 """Which differences are real: each cell's interval, and its paired difference from a reference cell."""
 
 import contextlib
+from dataclasses import dataclass
 
 from adacbm.errors import InputError, counted, some_of
-from adacbm.evaluation.bootstrap import Interval, holm
+from adacbm.evaluation.bootstrap import Interval, holm, welch_p
 from adacbm.evaluation.names import Metric, metric_of
 from adacbm.evaluation.weighted import FROM_PREDICTIONS
 from adacbm.reporting.captions import capitalised, metric_title, notes_on
@@ -18,6 +19,13 @@ from adacbm.runs.where import cells_where
 FEW_GROUPS = 20
 
 
+@dataclass(frozen=True)
+class _Comparison:
+    gap: Interval
+    holm_p: float
+    seeds_p: float | None
+
+
 def differences_table(results: Results, spec: TableSpec) -> Table | None:
     """A row for each cell and metric. None if there is no interval to give."""
     results = as_asked(results, spec)
@@ -28,47 +36,64 @@ def differences_table(results: Results, spec: TableSpec) -> Table | None:
     if not any(own.values()):
         return None
     references = _references(results.plan, cells, spec)
-    pairs = {
-        (key, labels): (key, runs_of(cells[labels]), runs_of(cells[references[labels]]))
-        for key, labels in own
-    }
-    gaps = {
-        pair: gap
-        for (key, labels), pair in pairs.items()
-        if pair[1] != pair[2] and (gap := difference(results, cells[labels], cells[references[labels]], key))
-    }
-    corrected = dict(zip(gaps, holm([gap.p or 0 for gap in gaps.values()]), strict=True))
+    compared = _compare(results, keys, [(cells[one], cells[other]) for one, other in references.items()])
 
     rows = []
     for (key, labels), found in own.items():
-        metric, pair = metric_of(key), pairs[key, labels]
-        entries = [entry_of(results, cells[labels], key), _bounds(found, metric)]
+        metric, cell, reference = metric_of(key), cells[labels], references[labels]
+        entries = [entry_of(results, cell, key), _bounds(found, metric)]
         entries.append(Entry(f"{found.groups:,}", {"": found.groups}) if found else Entry(BLANK))
-        if gap := gaps.get(pair):
-            against = " ".join(
-                b for a, b in zip(labels, references[labels], strict=True) if b not in (a, IGNORED)
-            )
-            shown = as_shown(gap.value, metric)
-            entries += [Entry(against), Entry(figure_text(shown, metric, "+"), {"": shown})]
-            entries += [_bounds(gap, metric, "+"), _p_value(gap.p or 0), _p_value(corrected[pair])]
-        elif gaps:
-            entries += [Entry("reference" if pair[1] == pair[2] else BLANK), *[Entry(BLANK)] * 4]
+        if comparison := compared.get((key, runs_of(cell), runs_of(cells[reference]))):
+            entries += [
+                Entry(_apart(layout.keys, labels, reference)),
+                *_comparison_entries(comparison, metric),
+            ]
+        elif compared:
+            is_reference = runs_of(cell) == runs_of(cells[reference])
+            entries += [Entry("reference" if is_reference else BLANK), *[Entry(BLANK)] * 4]
         rows.append(Row((metric_title(key),) * (len(keys) > 1) + labels, entries))
 
-    columns: list[Labels] = [("mean",), ("95 % interval",), ("groups",)]
+    is_one = len(keys) == 1
+    columns: list[Labels] = [
+        (metric_of(keys[0]).title if is_one else "result",),
+        ("95 % interval",),
+        ("groups",),
+    ]
     notes = [*notes_on(results, keys), COVERS]
-    if gaps:
+    if compared:
         columns = [("", *column) for column in columns]
-        columns += [("paired difference", one) for one in ("from", "mean", "95 % interval", "p", "Holm's p")]
-        notes.append(
-            f"Holm's p corrects for this table's {counted(len(gaps), 'comparison')}; the intervals do not. "
-            "Above 0.05, these cases can't tell the two apart, which does not make them equal."
-        )
+        columns += [("difference", one) for one in ("from", "mean", "95 % interval", "Holm's p", "seeds' p")]
+        notes += [
+            f"Differences are paired by group. Holm's p corrects for this table's "
+            f"{counted(len(compared), 'comparison')}; the intervals do not.",
+            "Seeds' p is Welch's test over the seeds, uncorrected. Trust a difference only if both are small. "
+            "A large p does not make two cells equal.",
+        ]
     if few := sorted({found.groups for found in own.values() if found and found.groups < FEW_GROUPS}):
         notes.append(f"With only {some_of(few)} groups, an interval is rough.")
-    title = capitalised(metric_title(keys[0])) if len(keys) == 1 else "Results"
-    title += ", with intervals" + " and paired differences" * bool(gaps)
-    return Table(title, ["metric"] * (len(keys) > 1) + layout.keys, columns, rows, notes)
+    title = capitalised(metric_title(keys[0])) if is_one else "Results"
+    title += ", with intervals" + " and paired differences" * bool(compared)
+    return Table(title, ["metric"] * (not is_one) + layout.keys, columns, rows, notes)
+
+
+def _compare(
+    results: Results, keys: list[str], pairs: list[tuple[Cell, Cell]]
+) -> dict[tuple[str, object, object], _Comparison]:
+    """By the metric and the runs of both cells, so that none is counted twice."""
+    found = {
+        (key, runs_of(cell), runs_of(other)): (
+            gap,
+            welch_p(results.values(cell, key), results.values(other, key)),
+        )
+        for key in keys
+        for cell, other in pairs
+        if runs_of(cell) != runs_of(other) and (gap := difference(results, cell, other, key))
+    }
+    corrected = holm([gap.p or 0 for gap, _ in found.values()])
+    return {
+        name: _Comparison(gap, holm_p, seeds_p)
+        for (name, (gap, seeds_p)), holm_p in zip(found.items(), corrected, strict=True)
+    }
 
 
 def _references(plan: PlanRecord, cells: dict[Labels, Cell], spec: TableSpec) -> dict[Labels, Labels]:
@@ -89,6 +114,15 @@ def _references(plan: PlanRecord, cells: dict[Labels, Cell], spec: TableSpec) ->
     return {labels: reference(labels, cell) for labels, cell in cells.items()}
 
 
+def _apart(keys: list[str], labels: Labels, reference: Labels) -> str:
+    """The reference, by what sets it apart from the cell."""
+    return " ".join(
+        f"{key.rpartition('.')[2]}={other}" if "." in key else other
+        for key, own, other in zip(keys, labels, reference, strict=True)
+        if other not in (own, IGNORED)
+    )
+
+
 def _bounds(found: Interval | None, metric: Metric, sign: str = "") -> Entry:
     if found is None:
         return Entry(BLANK)
@@ -97,5 +131,10 @@ def _bounds(found: Interval | None, metric: Metric, sign: str = "") -> Entry:
     return Entry(text, {"low": low, "high": high})
 
 
-def _p_value(p: float) -> Entry:
-    return Entry("< 0.001" if p < 0.001 else f"{p:.3f}", {"": p})
+def _comparison_entries(comparison: _Comparison, metric: Metric) -> list[Entry]:
+    gap = as_shown(comparison.gap.value, metric)
+    p_values = [
+        Entry(BLANK if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}", {"": p})
+        for p in (comparison.holm_p, comparison.seeds_p)
+    ]
+    return [Entry(figure_text(gap, metric, "+"), {"": gap}), _bounds(comparison.gap, metric, "+"), *p_values]

@@ -70,14 +70,16 @@ def as_latex(table: Table) -> str:
     lines = [r"\toprule", *_latex_header(table), r"\midrule", *map(_latex_row, body), r"\bottomrule"]
     return "\n".join(
         [
-            r"% Needs \usepackage{booktabs}.",
+            r"% Needs \usepackage{booktabs}. With graphicx too, a wide table shrinks to fit.",
             r"\begin{table}",
             r"  \centering",
             rf"  \caption{{{caption}}}",
             r"  \medskip",
+            r"  \providecommand{\resizebox}[3]{#3}",
+            r"  \resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"  \begin{{tabular}}{{{'l' * labels}{'c' * len(table.columns)}}}",
             *(f"    {line}" for line in lines),
-            r"  \end{tabular}",
+            r"  \end{tabular}}",
             r"\end{table}",
             "",
         ]
@@ -110,12 +112,17 @@ def as_csv(table: Table) -> str:
         names = dict.fromkeys(name for entry in entries for name in entry.figures)
         for name in names:
             figures = (entry.figures.get(name) for entry in entries)
-            columns.append([*above, f"{label} {name}".strip(), *(one and round(one, 4) for one in figures)])
+            columns.append([*above, f"{label} {name}".strip(), *map(_rounded, figures)])
         if not names:
             columns.append([*above, label, *(None if one.text == BLANK else one.text for one in entries)])
         elif any(entry.text == "failed" for entry in entries):
             columns.append([*above, f"{label} failed".strip(), *(one.text == "failed" for one in entries)])
     return csv_text(zip(*columns, strict=True))
+
+
+def _rounded(figure: float | None) -> float | None:
+    """Never to zero, which a small p is not."""
+    return figure and (round(figure, 4) or figure)
 
 
 def as_html(table: Table) -> str:

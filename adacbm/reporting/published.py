@@ -9,6 +9,7 @@ from pathlib import Path
 from adacbm.config import RunConfig, known_settings
 from adacbm.files import read_csv
 from adacbm.reporting.layout import runs_of
+from adacbm.reporting.table import Entry
 from adacbm.runs.plan_record import Cell, PlanRecord
 from adacbm.settings import Value, as_text
 
@@ -17,7 +18,7 @@ _SIZES = {"ham10000": (8010, 1005), "bccd": (9957, 2487), "eyepacs": (35126, 535
 """Training and test images."""
 _METHOD = ("model", "concepts.k", "concepts.selection", "adapter.position", "adapter.layers")
 """A cell that differs in one of these is another experiment, and not the paper's under another protocol."""
-_IN_EPOCHS = ("adacbm", "linear", "labo")
+_EPOCHS = dict.fromkeys(("adacbm", "linear", "labo"), "train.epochs") | {"lp_ft": "lp_ft.probe_epochs"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,10 @@ class Published:
     text: str
     departures: dict[str, tuple[Value, Value]]
     """Our value and the paper's, by setting."""
+
+    @property
+    def entry(self) -> Entry:
+        return Entry(self.text, dict(zip(("mean", "std"), map(float, self.text.split("±")), strict=False)))
 
 
 def published_figures(plan: PlanRecord, cells: Iterable[Cell]) -> dict[object, Published]:
@@ -84,11 +89,11 @@ def _experiments(dataset: str) -> list[tuple[RunConfig, str]]:
     """A blank setting in the file is the protocol's."""
     known, experiments = known_settings(), []
     for row in read_csv(Path(__file__).with_name("published.csv")):
-        if dataset in _SIZES and row[dataset] and row["model"] in (known["model"].choices or ()):
+        if dataset in _SIZES and row[dataset]:
             protocol: dict[str, Value] = {"encoder": "clip-l14", "concepts.pool": "paper-gpt4"}
             protocol["adapter.layers"] = 2 if dataset == "ham10000" else 1
-            if dataset != "bccd" and row["model"] in _IN_EPOCHS:
-                protocol["train.epochs"] = 300
+            if dataset != "bccd" and row["model"] in _EPOCHS:
+                protocol[_EPOCHS[row["model"]]] = 300
             own = {key: known[key].parse(text) for key, text in row.items() if text and key in known}
             experiments.append((RunConfig.resolve(protocol | own), row[dataset]))
     return experiments

@@ -13,14 +13,21 @@ from adacbm.reporting.style import BLUE, GREY, RED, save_figure, styled
 from adacbm.runs.plan_record import PlanRecord
 from adacbm.runs.search_record import CellSearch, searches
 
+MAX_STUDIES = 24
+
+
+def search_figures(plan: PlanRecord, folder: Path) -> dict[Path, CellSearch]:
+    return {
+        folder / f"search_{file_name(search.cell.name)[:60]}_{search.cell.study}.png": search
+        for search in searches(plan)[:MAX_STUDIES]
+    }
+
 
 def write_search_figures(plan: PlanRecord, folder: Path) -> None:
     """Also removes those of studies that the sweep no longer has."""
     importance = plan.search.importance if plan.search else {}
-    current = set()
-    for search in searches(plan):
-        path = folder / f"search_{file_name(search.cell.name)[:60]}_{search.cell.study}.png"
-        current.add(path)
+    current = search_figures(plan, folder)
+    for path, search in current.items():
         with styled():
             figure = Figure(figsize=(8, 3.2))
             history, shares = figure.subplots(1, 2, width_ratios=(2, 1))
@@ -29,7 +36,7 @@ def write_search_figures(plan: PlanRecord, folder: Path) -> None:
             _draw_importance(shares, importance.get(str(search.cell.study), {}))
             figure.legend(loc="outside lower center", ncols=4)
         save_figure(figure, path)
-    for stale in set(folder.glob(f"search_*_{'[0-9a-f]' * 12}.png")) - current:
+    for stale in set(folder.glob(f"search_*_{'[0-9a-f]' * 12}.png")) - current.keys():
         stale.unlink()
 
 

@@ -49,7 +49,7 @@ def write_concept_tables(results: Results) -> list[Path]:
 
 def write_report(results: Results, tables: Iterable[Table], access: ImageAccess) -> list[Path]:
     """The figures, and the page with these tables. Returns the path of each PNG, then the page's."""
-    from adacbm.reporting.figures.gallery import save_charts
+    from adacbm.reporting.figures.gallery import of_searches, save_charts
     from adacbm.reporting.report_page import write_page
 
     every = lineups(results)
@@ -61,6 +61,7 @@ def write_report(results: Results, tables: Iterable[Table], access: ImageAccess)
         for lineup in drawn:
             figures += save_charts(lineup, access, path_for)
             bar.advance(1)
+    figures += of_searches(results)
     concepts = [table for lineup in drawn for table in concept_lists(lineup)]
     write_page(results.folder / PAGE, results, tables, figures, concepts, access.in_page, limit)
     return [*(figure.png for figure in figures), results.folder / PAGE]

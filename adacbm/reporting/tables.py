@@ -38,9 +38,9 @@ def make_table(results: Results, spec: TableSpec) -> Table:
         notes += published.published_notes(results.plan, paper)
 
     depth = max(map(len, columns))
-    what = metric_title(keys[0]) if len(keys) == 1 else f"{_common_split(keys)} results".strip()
+    title, _ = _titles(keys)
     return Table(
-        capitalised(what) + (f" by {', '.join(spec.columns)}" if spec.columns else ""),
+        capitalised(title) + (f" by {', '.join(spec.columns)}" if spec.columns else ""),
         layout.row_keys,
         [_padded(labels, depth) for labels in columns],
         [Row(row, [own.get(row, Entry(BLANK)) for own in columns.values()]) for row in layout.rows],
@@ -74,14 +74,14 @@ def _columns(
     layout: Layout, entries: dict[str, dict[Place, Entry]], paper: Mapping[object, published.Published]
 ) -> dict[Labels, Column]:
     """Without those that would hold only blanks, for a metric that other columns have."""
-    rows, names = layout.rows, _metric_names(list(entries))
+    rows, (_, names) = layout.rows, _titles(list(entries))
     scored = {key for key, own in entries.items() if any(entry.text != BLANK for entry in own.values())}
     columns: dict[Labels, Column] = {}
     for column, key in itertools.product(layout.columns, entries):
         labels = column if column and len(entries) == 1 else (*column, names[key])
         cells = {row: layout.cells[row, column] for row in rows if (row, column) in layout.cells}
         ours = {row: entries[key][row, column] for row in cells}
-        theirs = {row: Entry(one.text) for row, cell in cells.items() if (one := paper.get(runs_of(cell)))}
+        theirs = {row: one.entry for row, cell in cells.items() if (one := paper.get(runs_of(cell)))}
         if theirs and key == published.METRIC:
             columns |= {(*labels, "ours"): ours, (*labels, "paper"): theirs}
         elif len(entries) == 1 or key not in scored or any(entry.text != BLANK for entry in ours.values()):
@@ -104,15 +104,15 @@ def _entries(results: Results, layout: Layout, key: str) -> dict[Place, Entry]:
     return entries
 
 
-def _common_split(keys: list[str]) -> str:
-    return SPLIT_TITLES.get(split_of(keys[0]), "") if len(set(map(split_of, keys))) == 1 else ""
-
-
-def _metric_names(keys: list[str]) -> Mapping[str, str]:
-    """Without what the title says."""
+def _titles(keys: list[str]) -> tuple[str, dict[str, str]]:
+    """The table's, and each metric's without what the table's says."""
     if len(keys) == 1:
-        return {keys[0]: metric_of(keys[0]).title}
-    return {key: metric_title(key).removeprefix(f"{_common_split(keys)} ") for key in keys}
+        return metric_title(keys[0]), {keys[0]: metric_of(keys[0]).title}
+    split, *others = set(map(split_of, keys))
+    if others:
+        return "results", {key: metric_title(key) for key in keys}
+    names = {key: metric_of(key).title + " (%)" * metric_of(key).is_fraction for key in keys}
+    return f"{SPLIT_TITLES[split]} results" if split in SPLIT_TITLES else f"results on {split}", names
 
 
 def _padded(labels: Labels, depth: int) -> Labels:
@@ -123,7 +123,7 @@ def _padded(labels: Labels, depth: int) -> Labels:
 def _largest_class(results: Results, layout: Layout, keys: list[str]) -> tuple[Column, list[str]]:
     """A column where each row has one share, and else a note."""
     split = next((split_of(key) for key in keys if key.endswith(("/accuracy", "/words_accuracy"))), "")
-    by_row, by_data = defaultdict(set), {}
+    by_row, by_data = defaultdict(set), set()
     for (row, _), cell in layout.cells.items():
         data = results.plan.data[cell.data]
         external = (results.runs[run_id].external.get(split) for run_id in cell.run_ids)
@@ -131,14 +131,15 @@ def _largest_class(results: Results, layout: Layout, keys: list[str]) -> tuple[C
         if counts := data.counts.get(split):
             share = f"{100 * max(counts.values()) / sum(counts.values()):.1f}"
             by_row[row].add(share)
-            by_data[f"{share} % on {data.name}"] = None
+            by_data.add((data.name, share))
     if not by_row:
         return {}, []
-    if any(len(shares) > 1 for shares in by_row.values()):
-        return {}, [f"Always naming the largest class has an accuracy of {some_of(list(by_data))}."]
+    if any(len(own) > 1 for own in by_row.values()):
+        shares = some_of([f"{share} % on {name}" for name, share in sorted(by_data)])
+        return {}, [f"Always naming the largest class has an accuracy of {shares}."]
     meaning = f"its share (%) of the {SPLIT_TITLES.get(split, split)} images"
     note = f"Largest class: {meaning}, which is the accuracy of always naming it."
-    return {row: Entry(shares.pop()) for row, shares in by_row.items()}, [note]
+    return {row: Entry(own.pop()) for row, own in by_row.items()}, [note]
 
 
 def _marks(layout: Layout, entries: list[Entry]) -> Iterator[str]:

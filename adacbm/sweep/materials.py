@@ -11,6 +11,7 @@ from adacbm.data.dataset import Dataset, Embeddings
 from adacbm.data.splits import split_dataset
 from adacbm.encoders.sources import find_encoder
 from adacbm.errors import Absent, InputError
+from adacbm.files import absolute
 from adacbm.registry import SELECTIONS
 from adacbm.runs.identity import Materials
 from adacbm.sections import ConceptSettings, RunSettings, SplitSettings
@@ -26,7 +27,7 @@ _LARGE_CHECKPOINTS = (
 class MaterialFinder:
     def __init__(self, sweep: Sweep, data_root: Path, out: Path) -> None:
         self._sweep = sweep
-        self._data_root = data_root
+        self._data_root = absolute(data_root)  # A worker that reads images has another working folder.
         self._places = PoolPlaces(data_root, out, sweep.llms)
         self._found: dict[Hashable, Any] = {}
         self.notes: dict[str, None] = {}

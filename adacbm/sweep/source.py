@@ -30,11 +30,6 @@ class Source(Protocol):
         """Whether to stop that run's trial. No more of its events may then be told."""
 
 
-def is_stacked(runs: list[Run], hardware: Hardware) -> bool:
-    stacks = hardware.use_gpu if hardware.stack == "auto" else hardware.stack
-    return bool(stacks) and not runs[0].config.model.reads_images
-
-
 def most_trials(runs: list[Run], hardware: Hardware) -> int:
     """Seeds can go to different workers, unless they are stacked."""
-    return 1 if is_stacked(runs, hardware) else len(runs)
+    return 1 if hardware.stacks(runs[0].config) else len(runs)

@@ -7,4 +7,4 @@ variants:
   AdaCBM: {model: adacbm}
   LaBo (10K): {model: labo, train.epochs: 10000}
 tables:
-  - {rows: dataset, columns: variant}
+  - {rows: dataset, columns: variant, published: true}

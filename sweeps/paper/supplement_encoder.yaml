@@ -4,4 +4,4 @@ grid:
   encoder: [clip-l14, plip, biomedclip]
 optional: [plip, biomedclip]
 tables:
-  - {rows: dataset, columns: encoder}
+  - {rows: dataset, columns: encoder, published: true}

@@ -4,4 +4,4 @@ extends: protocol.yaml
 grid:
   concepts.pool: [paper-gpt4, bundled]
 tables:
-  - {rows: dataset, columns: concepts.pool}
+  - {rows: dataset, columns: concepts.pool, published: true}

@@ -4,4 +4,4 @@ extends: protocol.yaml
 grid:
   concepts.selection: [utility, submodular, label_free]
 tables:
-  - {rows: dataset, columns: concepts.selection}
+  - {rows: dataset, columns: concepts.selection, published: true}

@@ -42,7 +42,7 @@ def test_where_narrows_cells_and_seeds_and_the_caption_says_so(report):
     (row,) = pivot()
     assert float(row["text mean"]) == pytest.approx(100 * (logits.argmax(axis=1) == labels).mean(), abs=1e-3)
     assert "Only concepts.k=10." in shown
-    assert next(line for line in shown.splitlines() if "reference" in line).split()[0] == "text"
+    assert next(line for line in shown.splitlines() if "   reference" in line).split()[0] == "text"
 
 
 def test_cells_of_two_sweeps_never_share_a_place(report):

@@ -38,12 +38,14 @@ def test_each_cell_is_compared_with_its_own_datasets_reference(tmp_path):
     spec = TableSpec(["dataset"], ["adapter.position"], reference={"adapter.position": ["both"]})
     table = differences_table(results, spec)
     assert [row[4:6] for row in table.as_text()[1:]] == [
-        [groups, against] for groups in ("40", "30") for against in ("both", "both", "reference")
+        [groups, against]
+        for groups in ("40", "30")
+        for against in ("position=both", "position=both", "reference")
     ]
     image, text, both = table.rows[:3]
     gap = text.entries[0].figures["mean"] - both.entries[0].figures["mean"]
     assert text.entries[4].figures[""] == pytest.approx(gap)
-    assert text.entries[7].figures[""] < 0.001 < 0.05 < image.entries[7].figures[""]
+    assert text.entries[6].figures[""] < 0.001 < 0.05 < image.entries[6].figures[""]
     assert "4 comparisons" in " ".join(table.notes)
     assert differences_table(results, BY_POSITION).as_text()[1][5] == "reference"
     assert difference(results, results.plan.cells[0], results.plan.cells[3], "test/accuracy") is None

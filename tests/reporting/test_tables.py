@@ -2,13 +2,17 @@ import csv
 import io
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from adacbm.config import RunConfig
 from adacbm.reporting.formats import as_csv, as_html, as_latex, as_markdown
+from adacbm.reporting.published import published_figures
 from adacbm.reporting.table_files import write_tables
 from adacbm.reporting.tables import make_table
 from adacbm.runs.plan_record import TableSpec
+from adacbm.sweep.reader import read_sweep
 from tests.reporting.stored_runs import BY_POSITION, stored
 
 HOSTILE = "[a]_50% & <b>|{c}\\ ~^$#*@"
@@ -86,7 +90,8 @@ def test_users_text_stays_text(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_the_latex_compiles(tmp_path):
+@pytest.mark.parametrize("packages", ["booktabs", "booktabs,graphicx"])
+def test_the_latex_compiles(tmp_path, packages):
     cells = {
         ("plain", HOSTILE, HOSTILE): [0.5, 0.6],
         ("plain", HOSTILE, "text"): [0.7, 0.6],
@@ -96,7 +101,7 @@ def test_the_latex_compiles(tmp_path):
         tmp_path, ["dataset", "model", "adapter.position"], cells, caveats=["A long one. " * 500]
     )
     table = as_latex(make_table(results, NESTED))
-    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    preamble = rf"\documentclass{{article}}\usepackage{{{packages}}}\begin{{document}}"
     (tmp_path / "paper.tex").write_text(f"{preamble}\n{table}\\end{{document}}\n", "utf-8")
     compiled = subprocess.run(
         ["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, input=b""
@@ -214,3 +219,16 @@ def test_the_papers_figure_stands_beside_the_same_experiment_and_departures_are_
     ):
         assert words in " ".join(other.notes)
     assert "not the paper's" not in " ".join(table(2, 8010).notes)
+
+
+def test_the_shipped_protocol_is_the_one_that_the_papers_figures_are_held_to(tmp_path):
+    matched = set()
+    for path in (Path(__file__).parents[2] / "sweeps/paper").glob("table*.yaml"):
+        sweep = read_sweep(path)
+        for place, given in sweep.cells():
+            settings = dict(RunConfig.resolve(given).values)
+            results = stored(tmp_path, [], {(): [None]}, settings=settings, builtin=place["dataset"])
+            for figure in published_figures(results.plan, results.plan.cells).values():
+                assert not figure.departures
+                matched.add((str(settings), figure.text))
+    assert len(matched) == 62  # Every figure in published.csv.

@@ -1,7 +1,9 @@
+import itertools
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from adacbm.errors import InputError
 from adacbm.sweep.describe import Describer
@@ -80,3 +82,13 @@ def test_keeping_the_best_epoch_needs_validation_images(tiny_sweep):
         InputError, match=r"train.keep=best: needs validation images, and .*tiny.npz has none"
     ):
         plan(file, "train.keep=best")
+
+
+def test_a_worker_in_another_folder_finds_the_images_of_a_relative_data_root(tiny_sweep, monkeypatch):
+    for split, label, number in itertools.product(("TRAIN", "TEST"), ("EOSINOPHIL", "MONOCYTE"), range(6)):
+        file = Path("data/bccd/images", split, label, f"_{number}_1.jpeg")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (8 + len(split), 8 + len(label)), (40 * number, 0, 0)).save(file)
+    dataset = plan(tiny_sweep(""), "dataset=bccd", "model=lora").cells[0].materials.data.dataset
+    monkeypatch.chdir("..")
+    assert all(dataset.content.file(example).is_file() for example in dataset.examples)

@@ -74,7 +74,13 @@ def test_seeds_of_a_cell_share_a_key_that_no_other_cell_has(sweep):
 def test_each_run_has_its_concepts_confusion_matrix_and_figures_by_class(sweep):
     for run in sweep.records.shown("train").values():
         run_id = run.config["run_id"]
-        assert run.table("concepts") == [
+        table, metrics = run.table("concepts"), sweep.store.result(run_id)["metrics"]
+        for shown, row in zip(table, sweep.store.table(run_id, "concepts"), strict=True):
+            agreement = shown.pop("val/agreement_within_class")
+            assert agreement == pytest.approx(float(row["val/agreement_within_class"]), abs=1e-4)
+            assert shown.pop("val/words_accuracy") == metrics["val/words_accuracy"]
+            assert ("Low agreement" in shown.pop("flags")) == (agreement < 0.5)
+        assert table == [
             {key: row[key] for key in ("class", "concept", "category")}
             | {key: float(row[key]) for key in ("utility", "weight", "mean_contribution")}
             for row in sweep.store.table(run_id, "concepts")

@@ -35,8 +35,9 @@ def ablation(lineup: Lineup) -> Iterator[Chart]:
     grid[0].set_yticks(range(len(cells)), [fitted(lineup.label(cell), 36) for cell in cells], size=8)
     grid[0].set_ylim(len(cells) - 0.5, -0.5)
     caption = (
-        "A dot is a cell's mean, the ticks below it are its seeds, and a bar is its interval. Cells whose "
-        f"bars overlap may still differ: the tables' paired differences tell. {about_bounds(lineup.results)}"
+        "A dot is a cell's mean, the ticks below it are its seeds, and a bar is its interval, for a metric "
+        "that follows from the predictions. Cells whose bars overlap may still differ: the paired differences "
+        f"tell. {about_bounds(lineup.results)}"
     )
     yield Chart("ablation", caption + only_first(len(cells), len(lineup.distinct)), figure)
 

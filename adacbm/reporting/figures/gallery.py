@@ -12,7 +12,9 @@ from adacbm.reporting.figures.lineup import ImageAccess, Lineup
 from adacbm.reporting.figures.reliability import reliability_diagrams
 from adacbm.reporting.figures.rivals import rival_explanations
 from adacbm.reporting.figures.trends import accuracy_by_amount, anchor_trade_off
+from adacbm.reporting.search_figures import search_figures
 from adacbm.reporting.style import save_figure, styled
+from adacbm.runs.results import Results
 
 _KINDS = (ablation, accuracy_by_amount, anchor_trade_off, curves, confusion_matrices, reliability_diagrams)
 
@@ -29,6 +31,16 @@ def charts(lineup: Lineup, access: ImageAccess) -> Iterator[Chart]:
     for kind in _KINDS:
         yield from kind(lineup)
     yield from rival_explanations(lineup, access)
+
+
+def of_searches(results: Results) -> list[Saved]:
+    """A launch has drawn these."""
+    caption = "A search: each candidate's score on validation, and how much each setting mattered."
+    return [
+        Saved(png, f"The search of {search.cell.name}", caption, shows_images=False)
+        for png, search in search_figures(results.plan, results.folder).items()
+        if png.is_file()
+    ]
 
 
 @styled()

@@ -62,7 +62,7 @@ def _draw(axes: Axes, name: str, logits: NDArray[Any], labels: NDArray[Any], sty
     bins = reliability_bins(logits, labels)
     confidence, accuracy = [100 * one.confidence for one in bins], [100 * one.accuracy for one in bins]
     label = f"{name}: ECE {100 * expected_calibration_error(logits, labels):.1f} %"
-    axes.plot(confidence, accuracy, label=label, **style | {"linewidth": 0.7, "markersize": 2.5})
+    axes.plot(confidence, accuracy, label=label, **style)[0].set(linewidth=0.7, markersize=2.5)
     areas = [200 * one.count / len(labels) for one in bins]
     axes.scatter(
         confidence, accuracy, areas, style["color"], marker=style["marker"], alpha=0.7, lw=0, clip_on=False

@@ -3,27 +3,29 @@
 import itertools
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.patches import Patch
 
 from adacbm.data.catalog import open_dataset
 from adacbm.data.dataset import Example, Images
 from adacbm.errors import InputError
-from adacbm.reporting.figures.chart import Chart, blank
+from adacbm.evaluation.explanation import Explanation, marked, signed
+from adacbm.evaluation.inputs import Picture
+from adacbm.reporting.figures.chart import Chart, add_legend, blank
 from adacbm.reporting.figures.lineup import ImageAccess, Lineup, only_first
-from adacbm.reporting.notices import ABOUT_CONCEPTS
+from adacbm.reporting.notices import ABOUT_CONCEPTS, ABOUT_CROSSES
 from adacbm.reporting.style import BLUE, RED, fitted
 from adacbm.runs.best import controls_of
 from adacbm.runs.plan_record import Cell
 from adacbm.terminal import say
 
-if TYPE_CHECKING:
-    from adacbm.evaluation.explanation import Explanation
-
 MAX_CLASSES = 7
 TOP = 3
 _MODELS = {"adacbm": "AdaCBM", "labo": "LaBo"}
+_BARS = {"contribution": (0, RED, 2), "cosine": (1.8, BLUE, 3)}
+"""Where each begins, its colour, and the digits of its figure."""
 _ROW_HEIGHT = 1.3
 
 
@@ -54,7 +56,6 @@ def _pair(lineup: Lineup) -> tuple[Cell, Cell] | None:
 
 def _chart(lineup: Lineup, pair: tuple[Cell, Cell], access: ImageAccess) -> Chart:
     from adacbm.evaluation.classifier import load_classifier
-    from adacbm.evaluation.inputs import Picture
 
     results, run_ids = lineup.results, [lineup.stored(cell)[0] for cell in pair]
     images, of_each_class = _images(lineup, run_ids, access)
@@ -70,14 +71,17 @@ def _chart(lineup: Lineup, pair: tuple[Cell, Cell], access: ImageAccess) -> Char
         encoder = results.plan.paths.get(str(cell.settings["encoder"]))
         cases = load_classifier(results.store.folder(run_id), encoder).explain(pictures)
         for axes, example, case in zip(column, examples, cases, strict=True):
-            mark = "✓" if case.prediction == example.label else "✗"
-            axes.set_title(fitted(f"{name}: {mark} {case.verdict}", 46), size=8, loc="left", weight="bold")
+            outcome = "right" if case.prediction == example.label else "wrong"
+            axes.set_title(
+                fitted(f"{name}, {outcome}: {case.verdict}", 46), size=8, loc="left", weight="bold"
+            )
             _draw(axes, case)
+    add_legend(figure, [Patch(color=colour) for _, colour, _ in _BARS.values()], list(_BARS))
     caption = (
-        f"The {TOP} concepts that add most to each model's prediction, with their contribution (red) and cosine "
-        "(blue), each on its panel's own scale. † marks a concept that was selected for another class. Shown are "
+        f"The {TOP} concepts that add most to each model's prediction, with their contribution (left) and cosine "
+        f"(right), each on its panel's own scale. {ABOUT_CROSSES} Shown are "
         f"the first finished runs of “{lineup.label(pair[0])}” and “{lineup.label(pair[1])}”, on the test image of "
-        f"each class whose content has the lowest hash, be the models right (✓) or wrong (✗). {ABOUT_CONCEPTS}"
+        f"each class whose content has the lowest hash, be the models right or wrong. {ABOUT_CONCEPTS}"
     )
     caption += only_first(len(examples), len(of_each_class), "class", "classes")
     return Chart("explanations", caption, figure, shows_images=not results.plan.data[pair[0].data].synthetic)
@@ -108,25 +112,18 @@ def _images(lineup: Lineup, run_ids: list[str], access: ImageAccess) -> tuple[Im
     return dataset.content, [first[label] for label in dataset.classes if label in first]
 
 
-def _draw(axes: Axes, case: "Explanation") -> None:
+def _draw(axes: Axes, case: Explanation) -> None:
     """Each phrase, and below it a bar for its contribution and one for its cosine."""
     top = case.top(TOP)
-    for row, (phrase, is_foreign) in enumerate(
-        zip(top["concept"], top["selected_for"] != top["class"], strict=True)
-    ):
-        axes.text(0, row, "† " * is_foreign + fitted(phrase, 54, 1), size=7, va="bottom", in_layout=False)
-    for name, start, colour, digits in (("contribution", 0, RED, 2), ("cosine", 1.8, BLUE, 3)):
+    rows = np.arange(len(top))
+    for row, concept in enumerate(top.to_dict("records")):
+        axes.text(0, row - 0.15, fitted(marked(concept), 60, 1), size=6.5, in_layout=False)
+    for name, (start, colour, digits) in _BARS.items():
         low, high = min([0, *top[name]]), max([0, *top[name]])
         zero, lengths = start - low / (high - low or 1), top[name] / (high - low or 1)
-        axes.barh(range(len(top)), lengths, 0.3, zero, align="edge", color=colour)
-        axes.vlines(
-            [zero] * len(top),
-            [row - 0.05 for row in range(len(top))],
-            [row + 0.35 for row in range(len(top))],
-            "black",
-            lw=0.6,
-        )
+        axes.barh(rows, lengths, 0.3, zero, align="edge", color=colour)
+        axes.vlines([zero] * len(top), rows - 0.05, rows + 0.35, "black", linewidth=0.6)
         for row, value in enumerate(top[name]):
-            axes.text(start + 1.05, row + 0.17, f"{value:+.{digits}f}".replace("-", "−"), size=7, va="center")
+            axes.text(start + 1.05, row + 0.17, signed(value, digits), size=6.5, va="center")
     axes.set(xlim=(-0.02, 3.5), ylim=(TOP - 0.4, -0.5))
     axes.set_axis_off()

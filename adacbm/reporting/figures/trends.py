@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from adacbm.reporting.captions import metric_title
@@ -45,12 +46,16 @@ def anchor_trade_off(lineup: Lineup) -> Iterator[Chart]:
     lines, left_out = _lines(lineup, "train.anchor")
     if not (lines := [line for line in lines if all(np.isfinite(means(line, key)).any() for key in CHECKS)]):
         return
-    figure, styles = blank(f"{lineup.title}: accuracy against both checks", 3.2), looks(range(len(lines)))
+    figure, styles = (
+        blank(f"{lineup.title}: accuracy against both checks, by train.anchor", 3.2),
+        looks(range(len(lines))),
+    )
     for axes, check in zip(figure.subplots(1, 2, sharey=True), CHECKS, strict=True):
         for line, style in zip(lines, styles, strict=True):
             xs, ys = means(line, check), means(line, ACCURACY)
             axes.plot(xs, ys, **style)
-            for anchor, x, y in zip(line.cells, xs, ys, strict=True):
+            for (anchor, cell), x, y in zip(line.cells.items(), xs, ys, strict=True):
+                _draw_interval(axes, x, bounds(lineup.results, cell, ACCURACY), style["color"])
                 axes.annotate(
                     as_text(anchor), (x, y), (4, 4), textcoords="offset points", size=7, color=style["color"]
                 )
@@ -60,9 +65,9 @@ def anchor_trade_off(lineup: Lineup) -> Iterator[Chart]:
         axes.grid()
     add_legend(figure, [Line2D([], [], **style) for style in styles], [line.label for line in lines])
     caption = (
-        "A point is a cell's mean over its seeds, and its number is train.anchor. Agreement (left) says whether a "
-        "score follows its phrase, and nonsense phrases can reach it too. Only the accuracy from the words (right) "
-        "says whether the decision rests on them."
+        "Agreement (left) says whether a score follows its phrase, and nonsense phrases can reach it too. Only the "
+        "accuracy from the words (right) says whether the decision rests on them. A point is a cell's mean over its "
+        f"seeds, its number is train.anchor, and its bar is the accuracy's interval. {about_bounds(lineup.results)}"
     )
     yield Chart("anchor", caption + left_out, figure)
 
@@ -72,7 +77,7 @@ def _by_amount(lineup: Lineup, key: str, amount: str, lines: list[Line], left_ou
     metric = asked if asked in ("test/balanced_accuracy", "test/macro_f1") else ACCURACY
     values = sorted({value for line in lines for value in line.cells if value is not None}, key=_size)
     numbers = [_size(value) for value in values if value != "all"]
-    places = {value: min(_size(value), 2 * numbers[-1]) for value in values}
+    places: dict[Value, float] = {value: min(_size(value), 2 * numbers[-1]) for value in values}
     figure, styles = blank(f"{lineup.title}: results by {key}", 3.2), looks(range(len(lines)))
     axes, handles = figure.subplots(), []
     # Side by side, so that no interval hides another.
@@ -85,8 +90,7 @@ def _by_amount(lineup: Lineup, key: str, amount: str, lines: list[Line], left_ou
         xs = [places[value] * step ** (number - len(lines) / 2 + 0.5) for value in line.cells]
         handles += axes.plot(xs, means, **style)
         for x, cell in zip(xs, line.cells.values(), strict=True):
-            if span := bounds(lineup.results, cell, metric):
-                axes.plot([x, x], span, color=style["color"], lw=0.8, alpha=0.6)
+            _draw_interval(axes, x, bounds(lineup.results, cell, metric), style["color"])
     axes.set(xscale="log", xlabel=f"{amount} ({key})", ylabel=metric_title(metric))
     axes.set_xticks(list(places.values()), [as_text(value) for value in places])
     axes.minorticks_off()
@@ -96,6 +100,10 @@ def _by_amount(lineup: Lineup, key: str, amount: str, lines: list[Line], left_ou
     caption += about_bounds(lineup.results)
     caption += f" A level line is a model with no {key}." * any(None in line.cells for line in lines)
     return Chart(f"accuracy_by_{key.partition('.')[2]}", caption + left_out, figure)
+
+
+def _draw_interval(axes: Axes, x: float, span: list[float], colour: str) -> None:
+    axes.plot([x] * len(span), span, color=colour, linewidth=0.8, alpha=0.5)
 
 
 def _lines(lineup: Lineup, key: str) -> tuple[list[Line], str]:

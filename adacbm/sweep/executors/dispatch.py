@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from adacbm.sweep.executors.shares import Share
-from adacbm.sweep.source import Source, Trial, is_stacked
+from adacbm.sweep.source import Source, Trial
 from adacbm.training.events import Event, Failed, Hardware, Progress, Run
 
 RETRIES = 2
@@ -79,7 +79,7 @@ class Dispatcher:
         left = self._source.cost_left + sum(one.trial.cost * len(one.trial.runs) for one in self._queue)
         attempt = self._queue.popleft()
         runs, count = attempt.trial.runs, max(1, int(left / attempt.trial.cost / (2 * self._share.at_once)))
-        if count >= len(runs) or is_stacked(runs, self._hardware):
+        if count >= len(runs) or self._hardware.stacks(runs[0].config):
             return attempt
         self._queue.appendleft(attempt.of(runs[count:]))
         return attempt.of(runs[:count])

@@ -1,0 +1,59 @@
+"""Measures adacbm against its targets. docs/performance.md has the method."""
+
+import argparse
+import dataclasses
+import pkgutil
+import platform
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from adacbm.errors import InputError, counted
+from adacbm.sweep.executors.shares import usable_cpus
+from benchmarks.scale import QUICK, Scale
+
+PARTS = ("trainer", "placement", "overhead", "commands", "scaling", "encoding")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, which only show that it works")
+    parser.add_argument("--features", type=Path, metavar="FILE", help="BCCD's, in place of synthetic ones")
+    for name, meaning in {
+        "rounds": "how often each whole process is measured",
+        "seeds": "of the placement sweep; its full size is 5",
+        "epochs": "of the placement sweep; its full size is 100",
+    }.items():
+        default = getattr(Scale, name)
+        parser.add_argument(f"--{name}", type=_count, metavar="N", help=f"{meaning} (default: {default})")
+    options = vars(parser.parse_args(arguments))
+    parts, scale = options.pop("parts") or PARTS, QUICK if options.pop("quick") else Scale()
+    if unknown := [part for part in parts if part not in PARTS]:
+        parser.error(f"'{unknown[0]}' is no part. Choose from {', '.join(PARTS)}.")
+    scale = dataclasses.replace(scale, **{name: value for name, value in options.items() if value})
+
+    card = f", {torch.cuda.get_device_name()}" if torch.cuda.is_available() else ", no GPU"
+    print(f"{counted(usable_cpus(), 'CPU')} ({platform.machine()}){card}, torch {torch.__version__}")
+    real = f", except the images of BCCD ({scale.features.name})" if scale.features else ""
+    print(f"All embeddings are synthetic{real}. A figure is a median, with the lowest and the highest.")
+    if scale.shrink > 1:
+        print("At these sizes the figures mean nothing.")
+    try:
+        for part in parts:
+            print(f"\n{part.capitalize()}", flush=True)
+            for figure in pkgutil.resolve_name(f"benchmarks.{part}:figures")(scale):
+                print(figure, flush=True)
+    except InputError as error:
+        parser.exit(2, f"Error: {error}\n")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"must be a whole number above 0, not '{text}'.")
+    return int(text)
+
+
+if __name__ == "__main__":
+    main()

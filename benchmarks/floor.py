@@ -1,0 +1,49 @@
+"""The floor: the fewest matrix products that a step needs, on operands that are ready, and nothing else."""
+
+import functools
+from collections.abc import Callable
+
+import torch
+
+from adacbm.sections import AdapterSettings, TrainSettings
+from adacbm.training.events import Inputs, Run
+
+Product = tuple[int, int, int]
+"""(m, k, n) multiplies m × k by k × n."""
+
+
+def products(run: Run, inputs: Inputs, rows: int) -> list[Product]:
+    """For a batch of `rows` images, and an adapter on one side at most."""
+    width, classes = inputs.features.splits["train"].features.shape[1], len(inputs.features.classes)
+    concepts = len(inputs.concepts[run.id].labels) if inputs.concepts else 0
+    layers, position = run.config[AdapterSettings].layers, run.config.values.get("adapter.position")
+
+    def adapter(rows: int, layers: int) -> list[Product]:
+        """Each layer's output, and the gradients of its input and of its weight."""
+        return [(rows, width, width), (rows, width, width), (width, rows, width)] * layers
+
+    def head(width: int) -> list[Product]:
+        return [(classes, width, rows), (classes, rows, width)]
+
+    if position is None:
+        return head(concepts or width)  # With nothing adapted, the responses are computed once.
+    folding = [(classes, concepts, width), (classes, width, concepts), *head(width)]
+    if position == "image":
+        return [*adapter(rows, layers)[1:], *folding, (rows, classes, width)]  # The images need no gradient.
+    # The first text layer is trained in the span of the concepts.
+    return [(concepts, concepts, width), *adapter(concepts, layers - 1), *folding, (concepts, classes, width)]
+
+
+def floor_epoch(run: Run, inputs: Inputs, device: torch.device) -> Callable[[], None]:
+    @functools.cache
+    def operands(m: int, k: int, n: int) -> list[torch.Tensor]:
+        return [torch.randn(shape, device=device) for shape in ((m, k), (k, n), (m, n))]
+
+    batches = torch.tensor(inputs.features.splits["train"].labels).split(run.config[TrainSettings].batch_size)
+    work = [operands(*product) for batch in batches for product in products(run, inputs, len(batch))]
+
+    def epoch() -> None:
+        for left, right, result in work:
+            torch.mm(left, right, out=result)
+
+    return epoch

@@ -1,0 +1,78 @@
+"""What the driver does around the trainer so that no work is done twice, and no worker waits."""
+
+import dataclasses
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from adacbm.runs import store
+from adacbm.sweep import inputs
+from adacbm.sweep.executors import local, ray_tune
+from adacbm.training.events import Finished
+
+LOCAL = ("--executor", "local")
+
+
+def spy(monkeypatch, module, name):
+    calls, real = [], getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *arguments: calls.append(arguments) or real(*arguments))
+    return calls
+
+
+@pytest.mark.parametrize(("selection", "seeds"), [("utility", 1), ("random", 2)])
+def test_cells_that_need_the_same_selection_share_it(adacbm, tiny_sweep, monkeypatch, selection, seeds):
+    calls = spy(monkeypatch, inputs, "select")
+    sweep = tiny_sweep("grid: {concepts.k: [1, 2], adapter.position: [image, text]}")
+    assert "Trained 8 runs" in adacbm("sweep", sweep, f"concepts.selection={selection}", *LOCAL).out
+    assert Counter(config.values["concepts.k"] for _, config, _ in calls) == {1: seeds, 2: seeds}
+
+
+def test_a_launch_reads_each_result_once(adacbm, tiny_sweep, monkeypatch):
+    for _ in ("launch", "relaunch"):
+        reads = spy(monkeypatch, store, "read_record")
+        assert adacbm("sweep", tiny_sweep(), *LOCAL).status == 0
+        assert list(Counter(path for path, _ in reads if path.name == "result.json").values()) == [1] * 4
+
+
+def test_a_launch_notices_a_run_that_another_has_replaced(adacbm, tiny_sweep):
+    adacbm("sweep", tiny_sweep("seeds: 1"), *LOCAL)
+    remembering, (folder,) = store.Remembering(Path("outputs")), Path("outputs/runs").iterdir()
+    before = remembering.result(folder.name)["attempt"]
+    adacbm("sweep", "tiny.yaml", "--force", *LOCAL)
+    assert remembering.result(folder.name)["attempt"] != before
+
+
+def test_ray_gets_the_longest_trials_first(adacbm, tiny_sweep, monkeypatch):
+    monkeypatch.setattr(
+        ray_tune,
+        "run_on_ray",
+        lambda first, source, sweep, _: local.run_locally(first, source, sweep.resources),
+    )
+    trials = spy(monkeypatch, local, "train")
+    variants = {
+        "linear": "{model: linear}",
+        "text": "{adapter.position: text}",
+        "long": "{train.epochs: 40}",
+        "image": "{}",
+        "deep": "{adapter.layers: 3}",
+    }
+    sweep = tiny_sweep("variants:\n" + "".join(f"  {name}: {own}\n" for name, own in variants.items()))
+    assert adacbm("sweep", sweep).status == 0
+    keys = ("train.epochs", "adapter.layers", "adapter.position")
+    assert [tuple(map(runs[0].config.values.get, keys)) for runs, *_ in trials] == [
+        (40, 1, "image"),
+        (4, 3, "image"),
+        (4, 1, "image"),
+        (4, 1, "text"),
+        (4, None, None),
+    ]
+
+
+def test_a_note_that_many_runs_bring_is_shown_once(adacbm, tiny_sweep, monkeypatch):
+    def with_a_note(*arguments, train=local.train):
+        for event in train(*arguments):
+            yield dataclasses.replace(event, notes=["Mind this."]) if isinstance(event, Finished) else event
+
+    monkeypatch.setattr(local, "train", with_a_note)
+    assert adacbm("sweep", tiny_sweep(), *LOCAL).err.count("Warning: Mind this.") == 1
