@@ -1,7 +1,6 @@
 """What all of a sweep's figures share: their size, their panels, their legend and the look of their lines."""
 
 import math
-from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -59,11 +58,10 @@ def add_legend(figure: Figure, handles: Sequence[Artist], labels: Sequence[str])
 
 def looks(families: Sequence[Hashable]) -> list[dict[str, Any]]:
     """For each line. A family shares a colour and a marker, and its members differ in their dashes."""
-    sizes = Counter(families)
-    if len(sizes) == 1 or max(sizes.values()) > len(_DASHES):
-        families = range(len(families))
     order = list(dict.fromkeys(families))
     numbers = [order.index(family) % len(_COLOURS) for family in families]
+    if len(order) == 1 or max(map(numbers.count, numbers)) > len(_DASHES):
+        numbers = [at % len(_COLOURS) for at in range(len(families))]
     return [
         {
             "color": _COLOURS[number],
