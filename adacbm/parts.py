@@ -1,17 +1,7 @@
 """Our own models, adapters, losses and selections. Each is one file, and one entry here."""
 
-from dataclasses import dataclass
-
 from adacbm import sections as s
 from adacbm.registry import ADAPTERS, LOSSES, MODELS, SELECTIONS, Part
-from adacbm.settings import Section, setting
-
-
-@dataclass(frozen=True)
-class ProbeFirstSettings(Section):
-    prefix = "lp_ft."
-    probe_epochs: int = setting(s.TrainSettings.epochs, minimum=1, maximum=1_000_000)
-
 
 _ON_IMAGES = (s.TrainSettings, s.EncoderTrainingSettings)
 _ADAMW = {"train.optimizer": "adamw", "train.schedule": "constant"}
@@ -42,7 +32,7 @@ MODELS["lora"] = Part(
     reads_images=True,
 )
 MODELS["lp_ft"] = Part(
-    "adacbm.models.tuned:Tuned", (*_ON_IMAGES, ProbeFirstSettings), defaults=_FINE_TUNING, reads_images=True
+    "adacbm.models.tuned:Tuned", (*_ON_IMAGES, s.ProbeFirstSettings), defaults=_FINE_TUNING, reads_images=True
 )
 
 ADAPTERS["plain"] = Part("adacbm.models.adapters:plain", version=0)

@@ -139,3 +139,9 @@ class LoraSettings(Section):
     prefix = "lora."
     rank: int = setting(8, minimum=1, maximum=1024)
     alpha: float = setting(16.0, above=0)
+
+
+@dataclass(frozen=True)
+class ProbeFirstSettings(Section):
+    prefix = "lp_ft."
+    probe_epochs: int = setting(TrainSettings.epochs, minimum=1, maximum=1_000_000)

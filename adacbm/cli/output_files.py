@@ -15,6 +15,7 @@ _OURS = {
     rb"(?:,concept_\d+,contribution_\d+)*\n",
     ".json": rb'\{\n "format": \d+,\n "explanations": \[',
     ".html": rb'<!DOCTYPE html>.{,500}<title>Casebook</title>.*?<script [^>]*id="book"',
+    "audit": rb'<!DOCTYPE html>.{,500}<title>Audit</title>.*?<main id="audit"',
     ".png": rb"\x89PNG.{,500}tEXtSoftware\0adacbm",
     ".pdf": rb"%PDF(?>.*?/Creator \(adacbm\))(?>.*?%%EOF)\s*\Z",
     ".npz": rb"PK\x03\x04.{26}format\.npy",

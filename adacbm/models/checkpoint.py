@@ -37,6 +37,13 @@ class ModelDescription:
     """The figures of `concepts.csv`, unrounded."""
     temperature: float | None = None
     """Fitted on the validation split, if there was one."""
+    attributes: list[str] = dataclasses.field(default_factory=list)
+    """Of each phrase."""
+    counts: dict[str, list[int]] = dataclasses.field(default_factory=dict)
+    """Images of each class, by split."""
+    split: dict[str, Value] = dataclasses.field(default_factory=dict)
+    data_fingerprint: str = ""
+    """With `split`, it tells whether a dataset is the one that it was trained on, and nothing of any image."""
     plugins: dict[str, str] = dataclasses.field(default_factory=dict)
     """The name of each file that the model can't be built without, by its digest. Never its code."""
 

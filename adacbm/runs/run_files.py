@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 import adacbm
 from adacbm.concepts.candidates import ConceptSet
+from adacbm.config import RunConfig
 from adacbm.data.splits import SplitDataset
 from adacbm.encoders.sources import PREPROCESSING_VERSION
 from adacbm.evaluation.by_class import class_figures, confusion_matrix
-from adacbm.evaluation.calibration import fit_temperature
 from adacbm.files import write, write_csv, write_json
 from adacbm.models.checkpoint import ModelDescription, checkpoint_bytes
 from adacbm.plugin_files import plugins_of
@@ -25,6 +25,7 @@ from adacbm.runs.identity import Materials, method_settings, signature
 from adacbm.runs.prediction_rows import prediction_rows
 from adacbm.runs.seals import seal, with_own_digest
 from adacbm.runs.store import FORMAT, RunStore
+from adacbm.sections import SplitSettings
 from adacbm.training.events import Finished, Run
 
 
@@ -37,25 +38,7 @@ def save_run(
     revision: str,
     finished: Finished,
 ) -> None:
-    temperature = None
-    if "val" in finished.logits:
-        temperature = fit_temperature(finished.logits["val"], _labels(materials.data, "val"))
-    description = ModelDescription(
-        settings=method_settings(run.config.for_inference()),
-        classes=list(materials.data.dataset.classes),
-        phrases=[concept.phrase for concept in concepts.concepts] if concepts else [],
-        encoder=materials.encoder.identity,
-        encoder_revision=revision,
-        preprocessing_version=PREPROCESSING_VERSION,
-        width=finished.width,
-        metrics=finished.metrics,
-        by_concept={
-            name: [figure if math.isfinite(figure) else None for figure in column]
-            for name, column in finished.by_concept.items()
-        },
-        temperature=temperature,
-        plugins={one.digest: one.path.name for one in plugins_of(run.config.for_inference())},
-    )
+    description = _description(run.config, materials, concepts, revision, finished)
     config = {
         "settings": dict(run.config.values),
         "seed": run.seed,
@@ -65,7 +48,7 @@ def save_run(
         "attempt": attempt,
         "metrics": finished.metrics,
         **_by_class(materials.data, finished),
-        "temperature": temperature,
+        "temperature": description.temperature,
         "concepts": finished.concepts,
         "concepts_author": materials.pool and materials.pool.author,
         "kept_epoch": finished.kept_epoch,
@@ -92,6 +75,34 @@ def save_run(
         write(folder / "model.safetensors", checkpoint_bytes(finished.weights, description))
         result["files"] = {path.name: seal(path) for path in sorted(folder.iterdir())}
         write_json(folder / "result.json", with_own_digest({"format": FORMAT, "run_id": run.id, **result}))
+
+
+def _description(
+    config: RunConfig, materials: Materials, concepts: ConceptSet | None, revision: str, finished: Finished
+) -> ModelDescription:
+    from adacbm.evaluation.calibration import fit_temperature
+
+    data, chosen, val = materials.data, concepts.concepts if concepts else (), finished.logits.get("val")
+    return ModelDescription(
+        settings=method_settings(config.for_inference()),
+        classes=list(data.dataset.classes),
+        phrases=[concept.phrase for concept in chosen],
+        encoder=materials.encoder.identity,
+        encoder_revision=revision,
+        preprocessing_version=PREPROCESSING_VERSION,
+        width=finished.width,
+        metrics=finished.metrics,
+        by_concept={
+            name: [figure if math.isfinite(figure) else None for figure in column]
+            for name, column in finished.by_concept.items()
+        },
+        temperature=None if val is None else fit_temperature(val, _labels(data, "val")),
+        attributes=[concept.attribute for concept in chosen],
+        counts={split: list(counts.values()) for split, counts in data.counts().items()},
+        split={key: value for key, value in config.values.items() if key in SplitSettings.declared()},
+        data_fingerprint=data.fingerprint,
+        plugins={one.digest: one.path.name for one in plugins_of(config.for_inference())},
+    )
 
 
 def _labels(data: SplitDataset, split: str) -> NDArray[np.int64]:

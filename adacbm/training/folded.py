@@ -17,19 +17,10 @@ from adacbm.models.adapters import LEAKY_SLOPE
 from adacbm.models.base import OnDevice
 from adacbm.models.labo import SCALE, LaBo
 from adacbm.models.probes import Probe
-from adacbm.sections import AdapterSettings, FaithfulnessSettings, RunSettings, TrainSettings
+from adacbm.sections import TrainSettings
 from adacbm.training.span import SpanLayer
 
 _FIRST_TEXT_LAYER = "text_adapter.0.weight"
-
-
-def can_fold(config: RunConfig) -> bool:
-    return (
-        config[RunSettings].model in ("adacbm", "labo", "linear", "mlp")
-        and config[AdapterSettings].kind == "plain"
-        and config[TrainSettings].loss == "cross_entropy"
-        and config[FaithfulnessSettings] == FaithfulnessSettings()
-    )
 
 
 class Folded:

@@ -15,8 +15,7 @@ from adacbm.encoders.sources import find_encoder
 from adacbm.errors import InputError
 from adacbm.models.base import OnDevice
 from adacbm.models.tuned import Tuned
-from adacbm.parts import ProbeFirstSettings
-from adacbm.sections import EncoderTrainingSettings, TrainSettings
+from adacbm.sections import EncoderTrainingSettings, ProbeFirstSettings, TrainSettings
 from adacbm.training.events import Epoch, Failed, Finished, ImageSource, Inputs, Run
 from adacbm.training.plain import Form, Plain
 from adacbm.training.stack import Stack
