@@ -51,7 +51,7 @@ def patient_of(path: Path) -> str:
 def check_header(path: Path) -> None:
     """Raises a `ValueError` with the reason, like `read_dicom`."""
     with _opened(path) as file:
-        from pydicom.pixels import get_decoder
+        from pydicom.pixels.decoders.base import get_decoder
 
         if not file.get("Rows"):
             raise _Refused("no DICOM image, as it has no pixels")
@@ -67,7 +67,7 @@ def check_header(path: Path) -> None:
 
 def read_dicom(path: Path) -> Image.Image:
     check_header(path)
-    from pydicom.pixels import apply_color_lut
+    from pydicom.pixels.processing import apply_color_lut
 
     with _opened(path, stop_before_pixels=False) as file:
         pixels, colours = file.pixel_array, file.PhotometricInterpretation
@@ -85,7 +85,7 @@ def read_dicom(path: Path) -> Image.Image:
 
 def _windowed(stored: NDArray[Any], file: Any) -> NDArray[Any]:
     """From 0 to 1, by the first of the file's windows (DICOM PS3.3, C.11.2), or else by the pixels' own range."""
-    from pydicom.pixels import apply_modality_lut, apply_voi
+    from pydicom.pixels.processing import apply_modality_lut, apply_voi
 
     values: NDArray[Any] = np.nan_to_num(apply_modality_lut(stored, file).astype(np.float32))
     if tables := file.get("VOILUTSequence"):
@@ -94,7 +94,7 @@ def _windowed(stored: NDArray[Any], file: Any) -> NDArray[Any]:
     if centre in (None, "") or not width:
         shown = values[stored != file.get("PixelPaddingValue")]
         low, high = (-brightest(-shown), brightest(shown)) if shown.size else (0, 0)
-        return (values - low) / (high - low or 1)
+        return np.asarray((values - low) / (high - low or 1))
     if (shape := file.get("VOILUTFunction")) == "SIGMOID":
         return np.asarray(0.5 + 0.5 * np.tanh(2 * (values - centre) / width))
     if shape != "LINEAR_EXACT":

@@ -1,5 +1,6 @@
 """Scoring finished models on an external test set. Nothing is trained, and nothing is chosen by the scores."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
@@ -13,7 +14,7 @@ from adacbm.evaluation.by_class import confusion_matrix
 from adacbm.evaluation.external import matched
 from adacbm.evaluation.metrics import score
 from adacbm.files import digest, file_name
-from adacbm.models.checkpoint import find_checkpoint, read_description
+from adacbm.models.checkpoint import ModelDescription, find_checkpoint, read_description
 from adacbm.runs.data_summary import summarise
 from adacbm.runs.evaluations import Evaluation, Evaluations
 from adacbm.runs.plan_record import Member, PlanRecord
@@ -72,19 +73,23 @@ class ExternalTest:
         evaluations, members = Evaluations(store), plan.members()
         scored: list[Member] = []
         content = digest([(one.id, one.digest, one.label, one.group) for one in self.dataset.examples])
-        refusals: dict[tuple[str, ...], InputError] = {}
+        refusals: dict[str, InputError] = {}
+        passed_over: dict[str, list[str]] = defaultdict(list)
         with progress(f"Scoring on {self.name}", len(members)) as bar:
             for member in members:
                 bar.advance(1)
-                kind = tuple(str(member.cell.settings[key]) for key in ("dataset", "encoder", "model"))
-                if kind in refusals or not (result := store.result(member.run_id)):
+                if not (result := store.result(member.run_id)):
                     continue
+                folder = store.folder(member.run_id)
+                needs = _needs(read_description(find_checkpoint(folder)))
+                encoder = plan.paths.get(str(member.cell.settings["encoder"]))
                 try:
-                    outcome = self.score(
-                        store.folder(member.run_id), overlaps[member.cell.data], plan.paths.get(kind[1])
-                    )
+                    if needs in refusals:  # Finding that out again could mean loading the encoder again.
+                        raise refusals[needs]
+                    outcome = self.score(folder, overlaps[member.cell.data], encoder)
                 except InputError as refusal:
-                    refusals[kind] = refusal
+                    refusals[needs] = refusal
+                    passed_over[needs].append(member.name)
                     continue
                 if not scored and evaluations.begin(self.name, content):
                     warn(
@@ -94,8 +99,8 @@ class ExternalTest:
                 scored.append(member)
         if refusals and not scored:
             raise next(iter(refusals.values()))
-        for (dataset, encoder, model), reason in refusals.items():
-            warn(f"passed over {model} on {dataset} with {encoder}. {reason}")
+        for needs, names in passed_over.items():
+            warn(f"passed over {counted(len(names), 'run')} ({some_of(names, 2)}). {refusals[needs]}")
         return scored
 
     def _caveats(self, counts: Mapping[str, int]) -> list[str]:
@@ -106,3 +111,8 @@ class ExternalTest:
             checks.few_cases(self.dataset.examples, "It"),
         ]
         return [sentence for sentence in sentences if sentence]
+
+
+def _needs(model: ModelDescription) -> str:
+    """All that decides whether a model can score a set."""
+    return digest([model.classes, model.encoder, model.settings.get("model"), model.plugins])

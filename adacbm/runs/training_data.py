@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from adacbm.data.catalog import OwnDataset, open_dataset
+from adacbm.data.catalog import BUILT_IN, OwnDataset, open_dataset
 from adacbm.data.dataset import Dataset, Example
 from adacbm.data.overlap import UNCHECKED, overlap
 from adacbm.data.splits import split_dataset
@@ -29,10 +29,12 @@ def overlaps(
             seen = [example for cell in by_data.values() for example in _seen(dataset, cell, data_root)]
             sentences = overlap(external, dataset, seen)
         except InputError as error:
-            fix = (
-                "To check for overlap, give the --sweep FILE and --data-root of the launch, or --trained-on."
+            is_own = name not in {*plan.paths, *BUILT_IN, *own}
+            warn(
+                f"{name} is named in the sweep's file. To check for overlap with it, give that file with --sweep."
+                if is_own
+                else f"{error} To check for overlap, name the training data with --trained-on."
             )
-            warn(f"{error}\n  {fix}")
             sentences = [f"{UNCHECKED}, as that data was not found as it was at the launch."]
         found |= dict.fromkeys(by_data, sentences)
     return found

@@ -99,3 +99,18 @@ def test_bad_input_stores_nothing(adacbm, trained):
         result = adacbm("evaluate", *arguments.split())
         assert (result.status, message in result.err) == (2, True), result.err
     assert not Path("outputs/evaluations").exists()
+
+
+def test_models_of_other_classes_are_passed_over_and_a_named_dataset_needs_its_file(adacbm, tiny_sweep):
+    tiny.write_pool("two.csv", {name: [f"{name[0]} {n}" for n in range(3)] for name in tiny.CLASSES[:2]})
+    tiny_sweep("""
+        seeds: 1
+        datasets: {two: {path: tiny.npz, classes: {cherry: null}}, three: tiny.npz}
+        variants: {a: {dataset: two, concepts.pool: two.csv}, b: {dataset: three}}
+    """)
+    assert adacbm(*LAUNCH).status == 0
+    result = adacbm("evaluate", "tiny", "--on", "tiny.npz", "--name", "all")
+    assert "passed over 1 run (a seed=0). tiny.npz: has labels that are no class" in result.err
+    assert "three is named in the sweep's file" in result.err
+    assert [bool(value) for value in column("all/accuracy")] == [False, True]
+    assert "144 of its 180 images" in adacbm("evaluate", "tiny.yaml", "--on", "three").err
