@@ -7,6 +7,9 @@ from types import SimpleNamespace
 import hypothesis
 import pytest
 
+from adacbm import plugin_files
+from adacbm.registry import REGISTRIES
+
 SHARED = Path(__file__).parent.parent.parent / "shared"
 
 hypothesis.settings.register_profile(
@@ -28,6 +31,13 @@ def private_environment(tmp_path_factory):
         patch.setenv("WANDB_CONFIG_DIR", str(home / "wandb"))
         patch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_plugin_outlives_its_test():
+    yield
+    for path in {part.plugin.path for registry in REGISTRIES for part in registry.values() if part.plugin}:
+        plugin_files.forget(path)
 
 
 @pytest.fixture

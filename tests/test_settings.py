@@ -73,8 +73,10 @@ def test_every_default_obeys_its_own_rules():
 
 def test_the_defaults_are_the_papers():
     config = RunConfig.resolve({})
-    assert config[TrainSettings] == TrainSettings(100, 5e-4, 256, 1e-4, class_weights="none")
-    assert config[AdapterSettings] == AdapterSettings("image", 1)
+    assert config[TrainSettings] == TrainSettings(
+        "none", 100, 5e-4, 256, 1e-4, "sgd", "linear", "last", "cross_entropy", "float32"
+    )
+    assert config[AdapterSettings] == AdapterSettings("image", "plain", 1)
     assert (config.values["concepts.k"], config.values["concepts.gamma"]) == (10, 0.9)
     assert config.departures() == {}
 
@@ -91,6 +93,16 @@ def test_a_setting_that_the_chosen_parts_ignore_is_left_out(choice, ignored):
     assert RunConfig.resolve(choice | ignored) == RunConfig.resolve(choice)
     assert RunConfig.resolve(choice | ignored).departures() == choice
     assert RunConfig.resolve(ignored).departures() == ignored
+
+
+def test_a_model_brings_its_own_defaults_which_are_no_departure():
+    labo = RunConfig.resolve({"model": "labo", "adapter.layers": 2})
+    assert (labo.values["concepts.selection"], labo[TrainSettings].weight_decay) == ("submodular", 0)
+    assert labo.departures() == {"model": "labo"}
+    assert (
+        RunConfig.resolve({"model": "labo", "train.optimizer": "sgd"}).departures()["train.optimizer"]
+        == "sgd"
+    )
 
 
 def test_each_chosen_part_brings_its_version():

@@ -15,7 +15,9 @@ from adacbm.files import digest, shown
 from adacbm.models.base import ConceptModel, Shape
 from adacbm.models.checkpoint import ModelDescription, damaged, newer
 from adacbm.models.tuned import Tuned
+from adacbm.plugin_files import plugins_of
 from adacbm.settings import as_text
+from adacbm.terminal import warn
 
 
 def restore(file: Path, description: ModelDescription) -> nn.Module:
@@ -38,7 +40,7 @@ def restore(file: Path, description: ModelDescription) -> nn.Module:
 
 
 def encoder_of(model: nn.Module, description: ModelDescription, given: str | None) -> MatchingEncoder:
-    embeddings = model.concepts.numpy() if isinstance(model, ConceptModel) else []
+    embeddings = list(model.concepts.numpy()) if isinstance(model, ConceptModel) else []
     phrases = dict(zip(description.phrases, embeddings, strict=False))
     trained = _trained_weights(model) if isinstance(model, Tuned) else None
     return MatchingEncoder(
@@ -64,10 +66,15 @@ def _trained_weights(model: Tuned) -> TrainedWeights:
 
 def _config(file: Path, description: ModelDescription) -> RunConfig:
     """A setting or a value that this version does not know could change what the weights mean."""
-    known = known_settings()
+    known, plugins = known_settings(), " and ".join(description.plugins.values())
     try:
         settings = {key: known[key].parse(as_text(value)) for key, value in description.settings.items()}
     except (KeyError, ValueError) as error:
+        if description.plugins:
+            raise InputError(
+                f"{shown(file)}: needs the plugin {plugins}, and a model never runs code by itself. "
+                "If you trust that file, pass it with --plugin."
+            ) from error
         raise newer(file) from error
     if description.preprocessing_version > PREPROCESSING_VERSION:
         raise newer(file)
@@ -75,4 +82,7 @@ def _config(file: Path, description: ModelDescription) -> RunConfig:
         raise InputError(
             f"{shown(file)}: was trained by an older adacbm, which read images differently. Train it again."
         )
-    return RunConfig.resolve(settings)
+    config = RunConfig.resolve(settings)
+    if {plugin.digest for plugin in plugins_of(config)} != description.plugins.keys():
+        warn(f"{plugins} differs from the file that this model was trained with. So may its predictions.")
+    return config

@@ -20,7 +20,11 @@ def test_a_dry_run_lists_cells_and_departures_and_writes_nothing(adacbm, tiny_sw
 
 @pytest.mark.parametrize("sweep", sorted((CHECKOUT / "sweeps").rglob("*.yaml")), ids=lambda path: path.stem)
 def test_every_shipped_sweep_plans_with_nothing_at_hand(adacbm, sweep):
-    assert adacbm("sweep", sweep, "--dry-run").status == 0
+    done = adacbm("sweep", sweep, "--dry-run")
+    if sweep.parent.name == "paper":
+        assert (done.status, "adacbm data fetch bccd" in done.err) == (2, True)
+    else:
+        assert done.status == 0
 
 
 @pytest.mark.parametrize(

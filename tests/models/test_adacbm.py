@@ -4,7 +4,8 @@ import torch
 
 from adacbm.concepts.candidates import ConceptSet
 from adacbm.config import RunConfig
-from adacbm.models.adacbm import build
+from adacbm.models.adacbm import AdaCBM
+from adacbm.models.base import Shape
 
 WIDTH, CLASSES = 5, 3
 OWNERS = np.array([0, 0, 1, 2, 2, 2, 1])
@@ -12,10 +13,10 @@ EMBEDDINGS = np.random.default_rng(0).normal(size=(len(OWNERS), WIDTH)).astype(n
 SIDES = {"image": ["image"], "text": ["text"], "both": ["image", "text"], "none": []}
 
 
-def model_with(position, layers=1):
+def model_with(position, layers=1, kind="plain"):
     torch.manual_seed(0)
-    config = RunConfig.resolve({"adapter.position": position, "adapter.layers": layers})
-    return build(config, ConceptSet((), EMBEDDINGS, OWNERS, np.zeros(len(OWNERS))), CLASSES)
+    config = RunConfig.resolve({"adapter.position": position, "adapter.layers": layers, "adapter.kind": kind})
+    return AdaCBM(config, Shape.of(WIDTH, CLASSES, ConceptSet((), EMBEDDINGS, OWNERS, np.zeros(len(OWNERS)))))
 
 
 def by_the_equation(weights, x, position, layers):
@@ -65,3 +66,12 @@ def test_no_gradient_reaches_the_concepts_or_another_classs_weight():
     model(torch.randn(4, WIDTH)).sum().backward()
     assert torch.equal(model.V.grad != 0, model.mask == 1)
     assert not model.concepts.requires_grad
+
+
+@pytest.mark.parametrize("layers", [1, 3])
+def test_a_residual_adapter_starts_as_the_identity_and_can_leave_it(layers):
+    model, images = model_with("both", layers, "residual"), torch.randn(4, WIDTH)
+    torch.testing.assert_close(model(images), model_with("none")(images))
+    model(images).square().sum().backward()
+    assert model.image_adapter.last.weight.grad.any()
+    assert model.text_adapter.last.weight.grad.any()

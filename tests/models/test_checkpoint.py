@@ -6,7 +6,7 @@ from safetensors import safe_open
 
 from adacbm.models.checkpoint import ModelDescription, checkpoint_bytes
 
-DESCRIPTION = ModelDescription({"train.lr": 5e-4}, ["nævus", "b"], ['a "pink" rim'], "hf:a/b", "abc", 1)
+DESCRIPTION = ModelDescription({"train.lr": 5e-4}, ["nævus", "b"], ['a "pink" rim'], "hf:a/b", "abc", 1, 16)
 WEIGHTS = {"V": np.arange(6, dtype=np.float32).reshape(3, 2), "beta": np.ones(2, dtype=np.float32)}
 
 

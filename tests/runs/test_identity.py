@@ -29,6 +29,14 @@ ANOTHER_VALUE = {
     "train.batch_size": 8,
     "train.weight_decay": 0,
     "train.class_weights": "balanced",
+    "adapter.kind": "residual",
+    "train.optimizer": "adamw",
+    "train.schedule": "constant",
+    "train.keep": "best",
+    "train.precision": "bf16",
+    "train.anchor": 1,
+    "logistic.c": "2 model=logistic",
+    "label_free.steps": "5 model=label_free",
 }
 
 
@@ -44,7 +52,12 @@ def run_id(tiny_sweep):
 
 def test_every_setting_of_the_method_is_tried_here():
     methodical = {key for key in known_settings() if key.startswith(("concepts.", "adapter.", "train."))}
-    assert methodical - set(ANOTHER_VALUE) == {"concepts.pool", "concepts.drop_class_names"}
+    assert methodical - set(ANOTHER_VALUE) == {
+        "concepts.pool",
+        "concepts.drop_class_names",
+        "train.loss",
+        "train.encoder_lr",
+    }
 
 
 def test_each_setting_and_the_seed_change_the_id(run_id):

@@ -7,18 +7,36 @@ import torch
 from torch.nn.functional import cross_entropy, one_hot
 from torch.overrides import TorchFunctionMode
 
+from adacbm.config import RunConfig
+from adacbm.evaluation.prediction import predict
 from adacbm.models.adacbm import AdaCBM
-from adacbm.sections import AdapterSettings, TrainSettings
-from adacbm.training.loop import OnDevice, fit, predict
+from adacbm.models.base import OnDevice, Shape
+from adacbm.sections import TrainSettings
+from adacbm.training.folded import Folded
+from adacbm.training.history import MAX_ROWS, is_recorded
+from adacbm.training.loop import Descent
+from adacbm.training.plain import Plain
 
 _READS_THE_DEVICE = {"item", "tolist", "numpy", "cpu", "to", "nonzero", "unique", "bincount", "masked_select"}
 _READS_THE_DEVICE |= {"__bool__", "__int__", "__float__", "__index__", "__array__"}
 
 
+FORMS = {"plain": Plain, "folded": lambda model, *rest: Folded([model], *rest)}
+
+
+def fit(model, train, val, seed=0, form="plain", **settings):
+    config = RunConfig.resolve({f"train.{key}": value for key, value in settings.items()})
+    descent = Descent(FORMS[form](model, train, config), train, val, config[TrainSettings])
+    return (row for (row,) in descent.epochs([seed]))
+
+
 def problem(counts=(14, 6, 3)):
     torch.manual_seed(0)
     labels = torch.arange(3).repeat_interleave(torch.tensor(counts))
-    model = AdaCBM(torch.randn(6, 4), torch.eye(3).repeat(2, 1), AdapterSettings(position="both"))
+    model = AdaCBM(
+        RunConfig.resolve({"adapter.position": "both"}),
+        Shape(4, 3, torch.randn(6, 4), torch.eye(3).repeat(2, 1)),
+    )
     return model, OnDevice(torch.randn(len(labels), 4), labels)
 
 
@@ -27,14 +45,17 @@ def batches_seen(seed):
     train.features[:, 0] = torch.arange(23)
     seen = []
     model.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][:, 0].tolist()))
-    list(fit(model, train, None, TrainSettings(epochs=2, batch_size=10), seed))
+    list(fit(model, train, None, seed, epochs=2, batch_size=10))
     return seen
 
 
-def test_it_trains_to_the_weights_and_logits_of_the_authors_code(shared):
+@pytest.mark.parametrize("form", FORMS)
+def test_it_trains_to_the_weights_and_logits_of_the_authors_code(shared, form):
     with np.load(shared / "golden/training.npz") as file:
         golden = {name: torch.tensor(file[name]) for name in file}
-    model = AdaCBM(golden["concepts"], one_hot(golden["concept_class"]).float(), AdapterSettings(layers=2))
+    mask = one_hot(golden["concept_class"]).float()
+    shape = Shape(golden["concepts"].shape[1], mask.shape[1], golden["concepts"], mask)
+    model = AdaCBM(RunConfig.resolve({"adapter.layers": 2}), shape)
     names = {name: name for name in ("V", "alpha", "beta")}
     for layer in (0, 1):
         for part in ("weight", "bias"):
@@ -49,8 +70,8 @@ def test_it_trains_to_the_weights_and_logits_of_the_authors_code(shared):
             torch.testing.assert_close(weight, golden[f"{stage}_{names[name]}"], rtol=0, atol=2e-6)
 
     assert_matches("initial")
-    settings = TrainSettings(epochs=golden["epochs"].item(), lr=golden["lr"].item())
-    list(fit(model, OnDevice(golden["features"], golden["labels"]), None, settings, seed=0))
+    settings = {"epochs": golden["epochs"].item(), "lr": golden["lr"].item()}
+    list(fit(model, OnDevice(golden["features"], golden["labels"]), None, form=form, **settings))
     assert_matches("final")
 
 
@@ -61,8 +82,14 @@ def test_it_is_sgd_with_momentum_and_decay_on_weighted_cross_entropy(class_weigh
     model, train = problem()
     reference, batches = copy.deepcopy(model), []
     model.register_forward_pre_hook(lambda _, inputs: batches.append(inputs[0]))
-    settings = TrainSettings(epochs=2, lr=0.1, batch_size=10, weight_decay=0.05, class_weights=class_weights)
-    list(fit(model, train, None, settings, seed=0))
+    settings = {
+        "epochs": 2,
+        "lr": 0.1,
+        "batch_size": 10,
+        "weight_decay": 0.05,
+        "class_weights": class_weights,
+    }
+    list(fit(model, train, None, **settings))
 
     velocities = [torch.zeros_like(weight) for weight in reference.parameters()]
     for features, lr in zip(batches, [0.1] * 3 + [0.0505] * 3, strict=True):
@@ -75,7 +102,7 @@ def test_it_is_sgd_with_momentum_and_decay_on_weighted_cross_entropy(class_weigh
 
 
 def test_the_learning_rate_falls_along_a_line_towards_a_hundredth():
-    history = list(fit(*problem(), None, TrainSettings(epochs=4, lr=0.01), seed=0))
+    history = list(fit(*problem(), None, epochs=4, lr=0.01))
     assert [row["epoch"] for row in history] == [1, 2, 3, 4]
     assert [row["lr"] for row in history] == pytest.approx(np.linspace(0.01, 0.0001, 5)[:4])
 
@@ -97,7 +124,7 @@ def test_the_seed_decides_the_order():
 
 def test_an_epochs_loss_and_accuracy_count_each_image_once():
     model, train = problem()
-    (row,) = fit(model, train, None, TrainSettings(epochs=1, lr=1e-20, batch_size=10), seed=0)
+    (row,) = fit(model, train, None, epochs=1, lr=1e-20, batch_size=10)
     logits = predict(model, train.features)
     assert row["train/loss"] == pytest.approx(cross_entropy(logits, train.labels).item(), rel=1e-5)
     assert row["train/accuracy"] == pytest.approx((logits.argmax(1) == train.labels).float().mean().item())
@@ -107,7 +134,7 @@ def test_an_epochs_loss_and_accuracy_count_each_image_once():
 def test_validation_is_measured_after_the_epoch_without_class_weights():
     model, train = problem()
     val = OnDevice(train.features[::2], train.labels[::2])
-    for row in fit(model, train, val, TrainSettings(epochs=2, lr=0.1, class_weights="balanced"), seed=0):
+    for row in fit(model, train, val, epochs=2, lr=0.1, class_weights="balanced"):
         logits = predict(model, val.features)
         assert row["val/loss"] == pytest.approx(cross_entropy(logits, val.labels).item())
         assert row["val/accuracy"] == pytest.approx((logits.argmax(1) == val.labels).float().mean().item())
@@ -122,12 +149,13 @@ class HostReads(TorchFunctionMode):
 
 
 @pytest.mark.parametrize("class_weights", ["none", "balanced"])
-def test_the_host_waits_no_more_often_for_more_batches(class_weights):
+@pytest.mark.parametrize("form", FORMS)
+def test_the_host_waits_no_more_often_for_more_batches(class_weights, form):
     def waits(batch_size):
         model, train = problem()
-        settings = TrainSettings(epochs=2, batch_size=batch_size, class_weights=class_weights)
+        settings = {"epochs": 2, "batch_size": batch_size, "class_weights": class_weights}
         with HostReads() as reads:
-            list(fit(model, train, train, settings, seed=0))
+            list(fit(model, train, train, form=form, **settings))
         return reads.count
 
     assert 0 < waits(batch_size=23) == waits(batch_size=2)
@@ -143,7 +171,7 @@ def test_cuda_reports_no_more_synchronisations_for_more_batches(recwarn):
         recwarn.clear()
         torch.cuda.set_sync_debug_mode("warn")
         try:
-            list(fit(model, train, None, TrainSettings(epochs=2, batch_size=batch_size), seed=0))
+            list(fit(model, train, None, epochs=2, batch_size=batch_size))
         finally:
             torch.cuda.set_sync_debug_mode("default")
         return sum("called a synchronizing" in str(warning.message) for warning in recwarn)
@@ -154,3 +182,32 @@ def test_cuda_reports_no_more_synchronisations_for_more_batches(recwarn):
 def test_prediction_in_pieces_is_prediction_at_once():
     model, train = problem(counts=(9000, 5, 5))
     torch.testing.assert_close(predict(model, train.features), model(train.features))
+
+
+def test_adamw_at_a_constant_rate_is_torchs_own():
+    model, train = problem()
+    model, train = model.double(), train._replace(features=train.features.double())
+    reference = copy.deepcopy(model)
+    list(fit(model, train, None, optimizer="adamw", schedule="constant", epochs=3, lr=0.1, weight_decay=0.2))
+    optimizer = torch.optim.AdamW(reference.parameters(), 0.1, weight_decay=0.2)
+    for _ in range(3):
+        optimizer.zero_grad()
+        cross_entropy(reference(train.features), train.labels).backward()
+        optimizer.step()
+    torch.testing.assert_close(model.state_dict(), reference.state_dict())
+
+
+@pytest.mark.parametrize("epochs", [1, 500, 501, 1000, 1001, 10_000, 77_777])
+def test_a_long_history_is_thinned_but_keeps_its_start_and_its_end(epochs):
+    recorded = [epoch for epoch in range(1, epochs + 1) if is_recorded(epoch, epochs)]
+    assert recorded[:500] == list(range(1, min(epochs, 500) + 1))
+    assert recorded[-1] == epochs
+    assert len(recorded) == epochs if epochs <= MAX_ROWS else 700 < len(recorded) <= MAX_ROWS
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_bf16_is_near_float32_but_not_the_same(form):
+    exact, rough = (
+        list(fit(*problem(), None, form=form, epochs=2, precision=p))[-1] for p in ("float32", "bf16")
+    )
+    assert exact["train/loss"] != rough["train/loss"] == pytest.approx(exact["train/loss"], rel=0.02)

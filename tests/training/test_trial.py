@@ -11,7 +11,7 @@ from adacbm.concepts.candidates import ConceptSet
 from adacbm.config import RunConfig
 from adacbm.data.feature_set import FeatureSet, Labelled
 from adacbm.evaluation.names import METRIC_KEYS
-from adacbm.training.events import Failed, Finished, Inputs, Progress, Run
+from adacbm.training.events import Failed, Finished, Hardware, Inputs, Progress, Run
 from adacbm.training.trial import train
 from tests import tiny
 
@@ -41,7 +41,7 @@ def run(name="run", seed=0, position="image", **settings):
 
 def events_of(*runs, data=None, **options):
     inputs = Inputs(FeatureSet(tiny.CLASSES, data or splits()), {one.id: CONCEPTS for one in runs})
-    return list(train(runs, inputs, **options))
+    return list(train(runs, inputs, Hardware(**options)))
 
 
 def outcomes(*runs, **options):
@@ -59,7 +59,11 @@ def test_a_run_reports_each_epoch_and_learns(position):
 
 def test_the_result_is_that_of_the_last_epoch():
     (finished,) = outcomes(run(), threads=2)
-    assert set(finished.metrics) == set(METRIC_KEYS)
+    assert (
+        {"train/loss", "val/ece", "val/words_accuracy", "test/agreement"}
+        < set(finished.metrics)
+        < set(METRIC_KEYS)
+    )
     assert finished.metrics["val/loss"] == pytest.approx(finished.history[-1]["val/loss"], rel=1e-5)
     assert {name: logits.shape for name, logits in finished.logits.items()} == {
         "val": (36, 3),
@@ -125,6 +129,56 @@ heavy = {"ray", "wandb", "open_clip", "transformers", "optuna", "openai"} & set(
 assert not heavy, heavy
 """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(adacbm.__file__).parent.parent)
+
+
+@pytest.mark.parametrize("stack", [False, True])
+def test_keeping_the_best_epoch_gives_that_epochs_model(stack):
+    data = splits()
+    data["val"] = Labelled(data["val"].features, (data["val"].labels + 1) % 3)  # So that training harms it.
+    runs = [run(str(seed), seed, epochs=8, lr=0.01, keep="best") for seed in (0, 1)]
+    for finished in outcomes(*runs, data=data, stack=stack):
+        best = max(finished.history, key=lambda row: (row["val/accuracy"], -row["val/loss"]))
+        assert finished.kept_epoch == best["epoch"] < 8
+        assert finished.metrics["val/loss"] == pytest.approx(best["val/loss"], rel=1e-5)
+
+
+@pytest.mark.parametrize("position", ["image", "text", "both", "none"])
+def test_stacked_seeds_end_as_they_do_alone(position):
+    runs = [run(str(seed), seed, position) for seed in (0, 1, 2)]
+    for alone, stacked in zip(outcomes(*runs), outcomes(*runs, stack=True), strict=True):
+        assert (alone.stacked, stacked.stacked) == (1, 3)
+        np.testing.assert_allclose(stacked.logits["test"], alone.logits["test"], atol=1e-4)
+
+
+@pytest.mark.parametrize("position", ["image", "text"])
+def test_a_seed_that_diverges_does_not_harm_its_stack(position):
+    wild = ConceptSet((), CONCEPTS.embeddings.astype(np.float32) * 1e20, OWNERS, np.zeros(6))
+    inputs = Inputs(FeatureSet(tiny.CLASSES, splits()), {"wild": wild, "run": CONCEPTS})
+    failed, *_, finished = train(
+        [run("wild", 1, position), run(position=position)], inputs, Hardware(stack=True)
+    )
+    assert (failed.cause, finished.stacked) == ("diverged", 2)
+    np.testing.assert_allclose(
+        finished.logits["test"], outcomes(run(position=position))[0].logits["test"], atol=1e-4
+    )
+
+
+def test_a_search_may_be_judged_by_a_check_on_meaning():
+    judged = Run("run", run().config, 0, judged_by="val/words_accuracy")
+    *_, last, finished = events_of(judged)
+    assert last.judged == finished.metrics["val/words_accuracy"]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+@pytest.mark.parametrize("position", ["image", "text", "both", "none"])
+def test_cuda_graphs_give_the_result_of_plain_steps(position, optimizer):
+    runs = [run(str(seed), seed, position, optimizer=optimizer, lr=0.01) for seed in (0, 1)]
+    for plain, replayed in zip(
+        *(outcomes(*runs, use_gpu=True, graphs=on) for on in (False, True)), strict=True
+    ):
+        assert replayed.notes == []
+        np.testing.assert_allclose(replayed.logits["test"], plain.logits["test"], atol=1e-4)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

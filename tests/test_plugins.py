@@ -1,0 +1,88 @@
+import shutil
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from adacbm import plugin_files
+from adacbm.files import read_csv
+from tests.trained import write_scans
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+TINY = ["dataset=tiny.npz", "concepts.pool=pool.csv", "train.epochs=2", "seeds=1", "wandb.mode=disabled"]
+LOCAL = ["--name", "it", "--executor", "local"]
+
+
+@pytest.fixture
+def ideas(tiny_sweep):
+    for name in ("my_ideas.py", "my_ideas.yaml"):
+        shutil.copy(EXAMPLES / name, name)
+    return Path("my_ideas.py").absolute()
+
+
+def run_ids(adacbm, *more):
+    assert adacbm("sweep", "my_ideas.yaml", *TINY, *more, *LOCAL).status == 0
+    return {row["variant"]: row["run_id"] for row in read_csv(Path("outputs/sweeps/it/results.csv"))}
+
+
+def test_the_example_trains_each_of_its_parts_to_a_result_of_its_own(adacbm, ideas):
+    ids = run_ids(adacbm)
+    assert len({row["test/loss"] for row in read_csv(Path("outputs/sweeps/it/results.csv"))}) == 5
+    chosen = read_csv(Path("outputs/runs", ids["shortest phrases"], "concepts.csv"))
+    assert {len(row["concept"]) for row in chosen} == {len("trait 00")}
+
+
+def test_its_source_and_settings_enter_the_ids_of_its_own_runs_alone(adacbm, ideas):
+    before = run_ids(adacbm)
+    ideas.write_bytes(b"\xef\xbb\xbf" + ideas.read_bytes().replace(b"\n", b"\r\n"))
+    assert run_ids(adacbm) == before
+    assert [name for name, _ in run_ids(adacbm, "focal.gamma=3").items() - before.items()] == ["focal loss"]
+    ideas.write_bytes(ideas.read_bytes().replace(b"GELU", b"ReLU"))
+    assert [name for name, _ in run_ids(adacbm).items() & before.items()] == ["paper"]
+
+
+def test_a_checkpoint_runs_no_code_and_asks_only_for_a_plugin_that_shapes_it(adacbm, ideas):
+    runs = {name: Path("outputs/runs", run_id) for name, run_id in run_ids(adacbm).items()}
+    plugin_files.forget(ideas)
+    write_scans("a.png")
+    for name in ("focal loss", "shortest phrases"):
+        assert adacbm("predict", runs[name], "a.png").status == 0
+    for name in ("bottleneck adapter", "dense head"):
+        refused = adacbm("predict", runs[name], "a.png")
+        assert (refused.status, "my_ideas.py" in refused.err, "--plugin" in refused.err) == (2, True, True)
+    assert adacbm("explain", runs["dense head"], "a.png", "--plugin", ideas).err == ""
+    ideas.write_text(ideas.read_text().replace("GELU", "ReLU"))
+    assert "differs" in adacbm("predict", runs["bottleneck adapter"], "a.png", "--plugin", ideas).err
+
+
+def test_its_settings_are_checked_and_can_be_searched(adacbm, ideas, tiny_sweep):
+    refused = adacbm("sweep", "my_ideas.yaml", "bottleneck.width=0")
+    assert (refused.status, "bottleneck.width: must be at least 1" in refused.err) == (2, True)
+    sweep = tiny_sweep("""
+        plugins: my_ideas.py
+        base: {adapter.kind: bottleneck}
+        search: {trials: 2, parameters: {bottleneck.width: {values: [2, 4, 8]}}}
+    """)
+    assert adacbm("sweep", sweep, *LOCAL).status == 0
+    assert {row["bottleneck.width"] for row in read_csv(Path("outputs/sweeps/it/trials.csv"))} <= set("248")
+
+
+@pytest.mark.parametrize(
+    ("source", "setting", "status", "message"),
+    [
+        ("x = 1", "", 2, "registers nothing"),
+        ("def broken(:", "", 2, "SyntaxError"),
+        ("import not_installed", "", 2, "No module named 'not_installed' (mine.py, line 2)"),
+        ("plugin.adapter('plain')(print)", "", 2, "'plain' is taken by adacbm"),
+        ("@plugin.adapter\ndef mine(config, width): ...", "", 2, "registers nothing"),
+        ("class S(plugin.Settings):\n  prefix = 's.'\n  n: int = 1\nplugin.loss('a', S)(print)", "", 2, "write S.n as"),
+        ("class S(plugin.Settings):\n  prefix = 'train.'\n  lr: int = plugin.setting(1)\nplugin.loss('a', S)(print)", "", 2, "'train.lr' exists"),
+        ("plugin.selection('a')(lambda *_: [0])", "concepts.selection=a", 2, "chose nothing for 'berry'"),
+        ("plugin.selection('a')(lambda *_: 1 / 0)", "concepts.selection=a", 2, "by zero (mine.py, line 2)"),
+        ("plugin.loss('a')(lambda *_: 1 / 0)", "train.loss=a", 1, "by zero (mine.py, line 2)"),
+    ],
+)  # fmt: skip
+def test_a_mistake_in_a_plugin_gets_one_message(adacbm, tiny_sweep, source, setting, status, message):
+    Path("mine.py").write_text(f"from adacbm import plugin\n{textwrap.dedent(source)}\n")
+    done = adacbm("train", *TINY, *setting.split(), "--plugin", "mine.py", *LOCAL)
+    assert (done.status, message in done.err + done.out) == (status, True), done.err
