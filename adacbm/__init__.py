@@ -1,6 +1,6 @@
 """A sweep platform for AdaCBM, a concept bottleneck classifier of medical images.
 
-The names in `__all__` are the whole public API.
+The names in `__all__`, here and in `adacbm.plugin`, are the whole public API.
 """
 
 import pkgutil
