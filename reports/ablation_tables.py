@@ -1,4 +1,4 @@
-"""Writes a stored sweep's tables as Markdown, LaTeX and CSV. The same as `adacbm report`."""
+"""Writes a stored sweep's tables (Markdown, LaTeX, CSV), figures and page. The same as `adacbm report`."""
 
 from adacbm.cli.app import main
 

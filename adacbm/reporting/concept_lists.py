@@ -31,7 +31,8 @@ def _table(lineup: Lineup, cell: Cell, limit: str) -> Table:
         f"Source of the phrases: {(results.store.result(run_id) or {})['concepts_author']}.",
         "Utility: Welch's t between the frozen responses on the class's training images and on all others.",
     ]
-    if meaning := Meaning.of(read_description(results.store.folder(run_id) / FILE_NAME)):
+    is_checked = "test/words_accuracy" in results.runs[run_id].metrics
+    if meaning := is_checked and Meaning.of(read_description(results.store.folder(run_id) / FILE_NAME)):
         # In the header, so that no format shows an agreement without it.
         header = f"agreement (accuracy from the words: {100 * meaning.words_accuracy:.1f} %)"
         columns |= {f"{meaning.split}/{key}": (header, name) for key, name in _AGREEMENTS.items()}

@@ -15,14 +15,16 @@ from adacbm.runs.plan_record import Cell
 
 MAX_ROWS = 40
 MAX_PANELS = 4
-_ROW_HEIGHT, _AXIS_HEIGHT = 0.3, 0.7
+_AXIS_HEIGHT = 0.7
 
 
 def ablation(lineup: Lineup) -> Iterator[Chart]:
     cells, keys = lineup.distinct[:MAX_ROWS], _metrics(lineup)
     if len(cells) < 2 or not keys:
         return
-    figure = blank(f"{lineup.title}: each cell with its interval", _AXIS_HEIGHT + _ROW_HEIGHT * len(cells))
+    labels = [fitted(lineup.label(cell), 36) for cell in cells]
+    row_height = 0.3 if any("\n" in label for label in labels) else 0.22
+    figure = blank(f"{lineup.title}: each cell's result", _AXIS_HEIGHT + row_height * len(cells))
     grid = figure.subplots(1, len(keys), sharey=True, squeeze=False)[0]
     for axes, key in zip(grid, keys, strict=True):
         for row, cell in enumerate(cells):
@@ -32,7 +34,7 @@ def ablation(lineup: Lineup) -> Iterator[Chart]:
         axes.tick_params(axis="y", length=0)
         axes.grid(axis="x")
         axes.set_axisbelow(True)
-    grid[0].set_yticks(range(len(cells)), [fitted(lineup.label(cell), 36) for cell in cells], size=8)
+    grid[0].set_yticks(range(len(cells)), labels, size=8)
     grid[0].set_ylim(len(cells) - 0.5, -0.5)
     caption = (
         "A dot is a cell's mean, the ticks below it are its seeds, and a bar is its interval, for a metric "
@@ -56,7 +58,7 @@ def _metrics(lineup: Lineup) -> list[str]:
 def _draw(axes: Axes, row: int, lineup: Lineup, cell: Cell, key: str) -> None:
     scale = scale_of(key)
     if values := [scale * value for value in lineup.results.values(cell, key)]:
-        axes.plot(values, [row + 0.25] * len(values), "|", color=GREY, markersize=4)
+        axes.plot(values, [row + 0.3] * len(values), "|", color=GREY, markersize=4)
         axes.plot(fmean(values), row, "o", color=BLUE, markersize=5)
     if span := bounds(lineup.results, cell, key):
         axes.plot(span, [row, row], color=BLUE)

@@ -71,7 +71,7 @@ def _chart(lineup: Lineup, pair: tuple[Cell, Cell], access: ImageAccess) -> Char
         encoder = results.plan.paths.get(str(cell.settings["encoder"]))
         cases = load_classifier(results.store.folder(run_id), encoder).explain(pictures)
         for axes, example, case in zip(column, examples, cases, strict=True):
-            outcome = "right" if case.prediction == example.label else "wrong"
+            outcome = "correct" if case.prediction == example.label else "wrong"
             axes.set_title(
                 fitted(f"{name}, {outcome}: {case.verdict}", 46), size=8, loc="left", weight="bold"
             )

@@ -51,13 +51,18 @@ def anchor_trade_off(lineup: Lineup) -> Iterator[Chart]:
         looks(range(len(lines))),
     )
     for axes, check in zip(figure.subplots(1, 2, sharey=True), CHECKS, strict=True):
-        for line, style in zip(lines, styles, strict=True):
+        for number, (line, style) in enumerate(zip(lines, styles, strict=True)):
             xs, ys = means(line, check), means(line, ACCURACY)
             axes.plot(xs, ys, **style)
             for (anchor, cell), x, y in zip(line.cells.items(), xs, ys, strict=True):
                 _draw_interval(axes, x, bounds(lineup.results, cell, ACCURACY), style["color"])
                 axes.annotate(
-                    as_text(anchor), (x, y), (4, 4), textcoords="offset points", size=7, color=style["color"]
+                    as_text(anchor),
+                    (x, y),
+                    (3, 4 if number % 2 else -10),
+                    textcoords="offset points",
+                    size=7,
+                    color=style["color"],
                 )
         axes.set(xlabel=metric_title(check), ylabel=metric_title(ACCURACY))
         axes.margins(0.1)
@@ -85,7 +90,8 @@ def _by_amount(lineup: Lineup, key: str, amount: str, lines: list[Line], left_ou
     for number, (line, style) in enumerate(zip(lines, styles, strict=True)):
         means = [100 * fmean(lineup.results.values(cell, metric)) for cell in line.cells.values()]
         if None in line.cells:
-            handles.append(axes.axhline(means[0], clip_on=False, **style | {"linestyle": ":"}))
+            handles.append(axes.axhline(means[0], clip_on=False, **style))
+            handles[-1].set_linestyle(":")
             continue
         xs = [places[value] * step ** (number - len(lines) / 2 + 0.5) for value in line.cells]
         handles += axes.plot(xs, means, **style)
