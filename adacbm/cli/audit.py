@@ -64,6 +64,6 @@ def audit(
     for sentence in audit_text.findings(found):
         say(sentence)
     say("\nAccuracy, by the number of each image's concepts that are changed", style="bold")
-    print_grid(audit_text.curve_rows(found), labels=0)
+    print_grid(audit_text.curve_rows(found), labels=0, headers=2)
     say(f"\n{notices.NO_PROOF}", style="dim")
     say(f"Wrote {shown(to)}")

@@ -44,17 +44,24 @@ class AuditImages:
         sample = sorted(sorted(examples, key=lambda one: one.digest)[:MAX_IMAGES], key=lambda one: one.id)
         chosen = dataclasses.replace(dataset, examples=sample)
 
+        caveats: list[str | None]
         if data and split == "train":
             caveats = ["These are the model's own training images, which flatters every figure."]
         elif data:
-            caveats = checks.caveats(data)
+            caveats = [checks.leak(data), checks.unchecked(dataset)]
         else:
-            few = checks.few_cases(sample, "This set")
-            caveats = _overlap(chosen, model, data_root, trained_on) + ([few] if few else [])
-        images = counted(len(examples), f"{SPLIT_TITLES[split]} image" if split else "image")
+            caveats = [*_overlap(chosen, model, data_root, trained_on)]
+        caveats.append(checks.few_cases(sample, "This set"))
+        kinds = [
+            "synthetic" if dataset.builtin and dataset.builtin.synthetic else "",
+            SPLIT_TITLES.get(split or ""),
+        ]
+        images = counted(len(examples), " ".join(filter(None, [*kinds, "image"])))
         drawn = f"{len(sample):,} drawn from the " if len(sample) < len(examples) else ""
-        how = ", split as the model's run split it" if data else ""
-        return cls(matched(chosen, model), f"{drawn}{images} of {dataset.name}{how}", caveats)
+        how = ", as split for training" if data else ""
+        return cls(
+            matched(chosen, model), f"{drawn}{images} of {dataset.name}{how}", [*filter(None, caveats)]
+        )
 
 
 def _as_trained(dataset: Dataset, model: ModelDescription, data_root: Path) -> SplitDataset | None:

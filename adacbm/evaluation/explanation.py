@@ -66,10 +66,6 @@ class Explanation:
         return list(dict.fromkeys(self.concepts["concept"][self.concepts["excluded"]]))
 
     @property
-    def has_crosses(self) -> bool:
-        return bool((self.concepts["selected_for"] != self.concepts["class"]).any())
-
-    @property
     def verdict(self) -> str:
         return self.with_probability(self.prediction)
 
@@ -117,8 +113,12 @@ class Explanation:
 
 
 def marked(row: Mapping[Hashable, Any]) -> str:
-    """Its phrase, with the paper's cross if it was selected for another class than the one that it serves here."""
-    return f"{'× ' * (row['selected_for'] != row['class'])}{row['concept']}"
+    """Its phrase, with the paper's cross if it was selected for another class than the one that it serves here.
+
+    Under a negative weight it is a low score that speaks for the class, which the phrase alone would hide.
+    """
+    cross = "× " if row["selected_for"] != row["class"] else ""
+    return f"{cross}{'(reversed) ' if row['weight'] < 0 else ''}{row['concept']}"
 
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:

@@ -13,10 +13,10 @@ from adacbm.evaluation.meaning import LOW_AGREEMENT, is_low
 from adacbm.reporting.table import BLANK
 
 CURVES = {
-    "excluded": "top concepts excluded",
-    "usual": "top concepts held at their average",
-    "random": "random ones held so",
-    "corrected": "top concepts corrected",
+    "excluded": ("top concepts", "excluded"),
+    "usual": ("top concepts", "at their average"),
+    "random": ("random concepts", "at their average"),
+    "corrected": ("top concepts", "corrected"),
 }
 AUROCS = {
     "frozen_attribute_auroc": "before",
@@ -50,10 +50,11 @@ def negative(audit: Audit) -> pd.DataFrame:
 
 
 def curve_rows(audit: Audit) -> list[list[str]]:
-    """With a header."""
+    """With two rows of header."""
     steps = audit.curves["usual"]
     rows = [[f"{step:,}", *(per_cent(curve[step]) for curve in audit.curves.values())] for step in steps]
-    return [["concepts", *(CURVES[name] for name in audit.curves)], *rows]
+    titles = [("", "concepts"), *(CURVES[name] for name in audit.curves)]
+    return [*map(list, zip(*titles, strict=True)), *rows]
 
 
 def per_cent(fraction: float) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL.Image import Image
 
-from adacbm.evaluation.explanation import Explanation
+from adacbm.evaluation.explanation import Explanation, marked
 from adacbm.evaluation.meaning import agreement_text
 from adacbm.files import write
 from adacbm.reporting import notices
@@ -26,6 +26,7 @@ def write_casebook(explanations: Sequence[Explanation], path: Path, top: int) ->
         "bias": explanations[0].bias.tolist(),
         "phrases": concepts["concept"].tolist(),
         "labels": [classes.index(name) for name in concepts["class"]],
+        "marked": [*map(marked, concepts.to_dict("records"))],
         "owners": [classes.index(name) for name in concepts["selected_for"]],
         "usual": concepts["usual"].tolist(),
         "agreements": [*map(agreement_text, concepts["agreement_within_class"])],

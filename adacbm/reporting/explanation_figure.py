@@ -9,7 +9,7 @@ from matplotlib.figure import Figure, FigureBase
 
 from adacbm.evaluation.explanation import Explanation, marked, signed
 from adacbm.evaluation.meaning import agreement_text, is_low
-from adacbm.reporting.notices import ABOUT_CONCEPTS, ABOUT_CROSSES, NOT_A_DEVICE, about_meaning
+from adacbm.reporting.notices import ABOUT_CONCEPTS, NOT_A_DEVICE, about_marks, about_meaning
 from adacbm.reporting.style import (
     BLUE,
     GREEN,
@@ -49,8 +49,8 @@ def write_pdf(explanations: Sequence[Explanation], path: Path, top: int) -> None
 def draw_explanations(explanations: Sequence[Explanation], top: int = 5) -> Figure:
     """A row for each image."""
     bars = max(4, *(len(case.contrast(top)) + 2 for case in explanations))
-    notices = [ABOUT_CROSSES] * explanations[0].has_crosses + [ABOUT_CONCEPTS, NOT_A_DEVICE]
-    footer = [*about_meaning(explanations[0].meaning), " ".join(notices)]
+    first = explanations[0]
+    footer = [*about_meaning(first.meaning), *about_marks(first), f"{ABOUT_CONCEPTS} {NOT_A_DEVICE}"]
     heights = [*(_TITLES_HEIGHT + bars * _BAR_HEIGHT for _ in explanations), (len(footer) + 1) * _LINE_HEIGHT]
     figure = Figure(figsize=(WIDTH, sum(heights)), dpi=min(200, _MAX_PIXELS / sum(heights)))
     figure.set_layout_engine("constrained", h_pad=0.08, hspace=0)
@@ -82,7 +82,7 @@ def _draw_case(row: FigureBase, case: Explanation, top: int) -> None:
     cosines.set_title("Cosine", loc="left")
     for at, value in enumerate(own["agreement_within_class"]):
         agreements.text(
-            0, at, agreement_text(value), va="center", size=8, color=RED if is_low(value) else "black"
+            0.2, at, agreement_text(value), va="center", size=8, color=RED if is_low(value) else "black"
         )
     agreements.set_ylim(cosines.get_ylim())
     agreements.set_axis_off()

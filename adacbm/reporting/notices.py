@@ -1,6 +1,11 @@
 """What every reader of a model or of its explanations is told."""
 
+from typing import TYPE_CHECKING
+
 from adacbm.evaluation.meaning import LOW_AGREEMENT, Meaning
+
+if TYPE_CHECKING:
+    from adacbm.evaluation.explanation import Explanation
 
 NOT_A_DEVICE = (
     "For research only. This is not a medical device, and must not be used to diagnose or treat anyone."
@@ -8,7 +13,10 @@ NOT_A_DEVICE = (
 ABOUT_CONCEPTS = (
     "A concept's score is learned from the class labels alone. It does not show that the finding is present."
 )
-ABOUT_SHARES = "A share is what a concept adds to the lead, less what it adds on an average training image."
+ABOUT_SHARES = (
+    "A share is what a concept adds to the lead, less what it adds on an average training image. "
+    "So a score below its average counts too, the other way."
+)
 ABOUT_AGREEMENT = (
     "Agreement says whether a score still follows what the encoder reads in its phrase, among images of one "
     f"class: 1 is fully, 0 is not at all, and under {LOW_AGREEMENT} is low. The encoder itself can be wrong."
@@ -18,6 +26,19 @@ NO_PROOF = (
     "was kept. Look at the images."
 )
 ABOUT_CROSSES = "× marks a concept that was selected for another class."
+ABOUT_REVERSED = (
+    "A reversed concept has a negative weight: the lower its score, the more it speaks for the class."
+)
+
+
+def about_marks(case: "Explanation") -> list[str]:
+    """Those that its model's concepts have."""
+    concepts = case.concepts
+    marks = {
+        ABOUT_CROSSES: concepts["selected_for"] != concepts["class"],
+        ABOUT_REVERSED: concepts["weight"] < 0,
+    }
+    return [notice for notice, has_it in marks.items() if has_it.any()]
 
 
 def about_meaning(meaning: Meaning | None) -> list[str]:

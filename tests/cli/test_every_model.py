@@ -89,6 +89,7 @@ def test_shares_are_a_concepts_part_of_the_lead_beyond_its_training_mean(runs, n
         for concept in case.top(99).to_dict("records"):
             is_own = concept["concept"].startswith(f"trait {tiny.CLASSES.index(case.prediction)}")
             assert marked(concept).startswith("×") != is_own
+            assert ("(reversed)" in marked(concept)) == (concept["weight"] < 0)
 
 
 def test_a_class_with_no_concept_is_explained_by_its_bias(adacbm, runs):

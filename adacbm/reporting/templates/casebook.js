@@ -52,7 +52,7 @@ function conceptTable(one, label) {
       update(one);
     };
     return row(
-      cell(element("label", {}, box, (book.owners[j] === label ? "" : "× ") + book.phrases[j])),
+      cell(element("label", {}, box, book.marked[j])),
       figure(signed(one.contributions[j])), bar("contribution", one.contributions[j], one.contributions),
       figure(signed(one.cosines[j], 3)), bar("cosine", one.cosines[j], one.cosines), figure(book.agreements[j]));
   });
