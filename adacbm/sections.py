@@ -107,10 +107,14 @@ class TrainSettings(WeightingSettings):
 
 @dataclass(frozen=True)
 class FaithfulnessSettings(Section):
-    """Terms of the loss that keep a concept's score tied to its phrase."""
+    """What keeps a concept's score tied to its phrase, and the decision tied to that score."""
 
     prefix = "train."
     anchor: float = setting(0.0, minimum=0, ignored_when=_NO_ADAPTER)
+    words: float = setting(0.0, minimum=0, ignored_when=_NO_ADAPTER)
+    standardise: bool = setting(False)
+    head_lr: float = setting(0.0, minimum=0)
+    """0 is `train.lr`."""
 
 
 @dataclass(frozen=True)

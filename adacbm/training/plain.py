@@ -5,10 +5,10 @@ from typing import Any, Protocol
 from torch import Tensor, nn
 
 from adacbm.config import RunConfig
-from adacbm.models.base import ConceptModel, OnDevice
+from adacbm.models.base import OnDevice
 from adacbm.registry import LOSSES
-from adacbm.sections import FaithfulnessSettings, TrainSettings
-from adacbm.training.losses import Step, drift
+from adacbm.sections import TrainSettings
+from adacbm.training.losses import Step
 
 
 class Form(Protocol):
@@ -33,23 +33,11 @@ class Plain:
         ]
         self._train, self._config, self._class_weights = train, config, train.class_weights(config)
         self._loss = LOSSES[config[TrainSettings].loss].load()
-        self._faithfulness = config[FaithfulnessSettings]
 
     def loss(self, batch: Tensor) -> tuple[Tensor, Tensor]:
         model, x, labels = self.models[0], self._train.features[batch[0]], self._train.labels[batch[0]]
-        if isinstance(model, ConceptModel) and self._faithfulness != FaithfulnessSettings():
-            logits, extra = self._with_faithfulness(model, x, labels)
-        else:
-            logits, extra = model(x), None
-        loss = self._loss(Step(model, x, logits, labels, self._class_weights), self._config)
-        return loss if extra is None else loss + extra, logits[None]
+        logits = model(x)
+        return self._loss(Step(model, x, logits, labels, self._class_weights), self._config), logits[None]
 
     def update_models(self) -> None:
         pass
-
-    def _with_faithfulness(self, model: ConceptModel, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        adapted, frozen = model.responses(x), x @ model.concepts.T
-        logits = model.head().logits(adapted)
-        return logits, self._faithfulness.anchor * drift(
-            adapted.float(), frozen.float(), labels, logits.shape[1]
-        )

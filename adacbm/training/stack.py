@@ -10,9 +10,11 @@ from torch import nn
 from adacbm.evaluation.assessment import Assessment, assess
 from adacbm.evaluation.metrics import score
 from adacbm.evaluation.prediction import predict
+from adacbm.models.adacbm import AdaCBM
 from adacbm.models.base import OnDevice, Shape, Solvable
-from adacbm.sections import TrainSettings
+from adacbm.sections import FaithfulnessSettings, TrainSettings
 from adacbm.training.events import Epoch, Event, Failed, Finished, Inputs, Progress, Run, can_fold
+from adacbm.training.faithful import Faithful
 from adacbm.training.folded import Folded
 from adacbm.training.history import epoch_rows
 from adacbm.training.loop import Descent
@@ -66,6 +68,8 @@ class Stack:
 
     def _form(self, models: list[nn.Module]) -> Form:
         config, train = self._config, self._tensors["train"]
+        if isinstance(models[0], AdaCBM) and config[FaithfulnessSettings] != FaithfulnessSettings():
+            return Faithful(models[0], train, config)
         return Folded(models, train, config) if can_fold(config) else Plain(models[0], train, config)
 
     def _judged(self, run: Run, model: nn.Module, row: Epoch) -> float | None:

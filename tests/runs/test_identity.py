@@ -35,6 +35,9 @@ ANOTHER_VALUE = {
     "train.keep": "best",
     "train.precision": "bf16",
     "train.anchor": 1,
+    "train.words": 1,
+    "train.standardise": "true",
+    "train.head_lr": 0.1,
     "logistic.c": "2 model=logistic",
     "label_free.steps": "5 model=label_free",
 }

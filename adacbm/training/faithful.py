@@ -1,0 +1,73 @@
+"""The form of a step that keeps AdaCBM's scores tied to their phrases. What it trains is an ordinary AdaCBM."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from adacbm.config import RunConfig
+from adacbm.models.adacbm import AdaCBM
+from adacbm.models.base import Head, OnDevice
+from adacbm.registry import LOSSES
+from adacbm.sections import FaithfulnessSettings, TrainSettings
+from adacbm.training.losses import Step
+
+
+class Faithful:
+    def __init__(self, model: AdaCBM, train: OnDevice, config: RunConfig) -> None:
+        self.models: list[nn.Module] = [model]
+        self._model, self._train, self._config = model, train, config
+        self._settings, self._class_weights = config[FaithfulnessSettings], train.class_weights(config)
+        self._loss = LOSSES[config[TrainSettings].loss].load()
+        self._frozen = train.features @ model.concepts.T
+        self._spread, self._centre = torch.ones_like(model.alpha), torch.zeros_like(model.alpha)
+        if self._settings.standardise:
+            spread, self._centre = torch.std_mean(self._frozen, dim=0)
+            self._spread = torch.where(spread > 0, spread, 1)
+        # V and α as they act on the standardised responses.
+        self._v, self._alpha = (weight.detach().clone().requires_grad_() for weight in (model.V, model.alpha))
+        adapters = [*model.image_adapter.parameters(), *model.text_adapter.parameters()]
+        head_lr = self._settings.head_lr or config[TrainSettings].lr
+        self.groups: list[dict[str, Any]] = [{"params": [self._v, self._alpha, model.beta], "lr": head_lr}]
+        self.groups += [{"params": adapters}] if adapters else []
+
+    def loss(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+        x, frozen, labels = (
+            whole[batch[0]] for whole in (self._train.features, self._frozen, self._train.labels)
+        )
+
+        def loss_of(logits: Tensor) -> Tensor:
+            loss: Tensor = self._loss(Step(self._model, x, logits, labels, self._class_weights), self._config)
+            return loss
+
+        head, adapted = self._head(), self._model.responses(x)
+        loss = loss_of(logits := head.logits(adapted))
+        if anchor := self._settings.anchor:
+            loss = loss + anchor * drift(adapted.float(), frozen, labels, logits.shape[1])
+        if words := self._settings.words:
+            loss = loss + words * loss_of(head.logits(frozen))
+        return loss, logits[None]
+
+    @torch.no_grad()
+    def update_models(self) -> None:
+        head = self._head()
+        self._model.V.copy_(head.weights)
+        self._model.alpha.copy_(head.offsets)
+
+    def _head(self) -> Head:
+        weights = self._model.mask * self._v / self._spread[:, None]
+        return Head(weights, self._alpha * self._spread - self._centre, self._model.beta)
+
+
+def drift(adapted: Tensor, frozen: Tensor, labels: Tensor, classes: int) -> Tensor:
+    """The anchor's term: 1 − the concepts' mean Pearson r between the two responses, within the classes.
+
+    An r that is undefined is left out. No shape depends on a value, so the host never waits.
+    """
+    members = (labels[:, None] == torch.arange(classes, device=labels.device)).float()
+    averages = (members / members.sum(dim=0).clamp_min(1)).T
+    ours, theirs = (responses - members @ (averages @ responses) for responses in (adapted, frozen))
+    spreads = (ours**2).sum(dim=0) * (theirs**2).sum(dim=0)
+    is_defined = spreads > 0
+    r = (ours * theirs).sum(dim=0) * torch.where(is_defined, spreads, 1).rsqrt()
+    return ((1 - r) * is_defined).sum() / is_defined.sum().clamp_min(1)
