@@ -32,7 +32,7 @@ def show(outcome: Outcome, store: RunStore) -> None:
     sweep = shlex.quote(plan.name) + (
         "" if store.out == DEFAULT_OUT else f" --out {shlex.quote(shown(store.out))}"
     )
-    steps = {f"{adacbm} report {sweep}": "these tables again"}
+    steps = {f"{adacbm} report {sweep}": "intervals, figures and report.html"}
     if results.count("done"):
         steps[f"{adacbm} pull {sweep} --to best"] = "the best model"
     if outcome.mirror.has_offline_runs:

@@ -6,6 +6,7 @@ from pathlib import Path
 from adacbm.cli.grids import print_grid
 from adacbm.errors import counted, some_of
 from adacbm.files import shown
+from adacbm.runs.plan_record import PlanRecord
 from adacbm.runs.store import RunStore
 from adacbm.settings import as_text
 from adacbm.sweep.describe import Describer
@@ -16,7 +17,11 @@ MAX_CELLS_LISTED = 500
 
 
 def show(plan: Plan, is_done: Callable[[str], bool], store: RunStore) -> None:
-    record, search = Describer(plan).record(), plan.sweep.search
+    _show_size(plan, Describer(plan).record(), is_done, store)
+
+
+def _show_size(plan: Plan, record: PlanRecord, is_done: Callable[[str], bool], store: RunStore) -> None:
+    search = plan.sweep.search
     seeds, run_ids = len(record.seeds), [member.run_id for member in record.members()]
     if search:
         studies = counted(len({cell.study for cell in record.cells}), "study", "studies")
@@ -42,10 +47,10 @@ def show(plan: Plan, is_done: Callable[[str], bool], store: RunStore) -> None:
 
 
 def show_dry_run(plan: Plan, is_done: Callable[[str], bool], store: RunStore) -> None:
-    show(plan, is_done, store)
+    record, seen = Describer(plan).record(), set[str]()
+    _show_size(plan, record, is_done, store)
     for line in dict.fromkeys(f"{name}: {reason}" for (name, *_), reason in plan.finder.ungenerated.items()):
         say(f"  Not counted yet, {line}")
-    record, seen = Describer(plan).record(), set[str]()
     rows = [[*record.axes, "other departures from the defaults", "to train"]]
     for planned, cell in list(zip(plan.cells, record.cells, strict=True))[:MAX_CELLS_LISTED]:
         departures = [key for key in planned.config.departures() if key not in record.axes]

@@ -51,8 +51,7 @@ class Driver:
     def launch(self, plan: Plan) -> Outcome:
         """However it ends, the sweep's folder shows the runs that finished."""
         started, store = time.monotonic(), self._store
-        has_work = not all(self.is_done(run.id) for cell in plan.cells for run in cell.runs)
-        if has_work:
+        if self._has_work(plan):
             self._executor.check(plan.sweep.resources)
         with SweepLock(store, plan.sweep.name) as lock:
             # A finished study needs no inputs. But `force` deletes studies, so then the inputs come first.
@@ -61,7 +60,7 @@ class Driver:
             studies = studies or self._open_studies(plan)
             describer = Describer(plan)
             summary = Summary(describer, studies, store, self._command)
-            record = summary.save().plan if has_work else summary.save_plan()
+            record = summary.save().plan if self._has_work(plan) else summary.record()
             with Mirror(record, store) as mirror:
                 for member in record.candidate_members():
                     if store.is_done(member.run_id):
@@ -77,6 +76,9 @@ class Driver:
         return Outcome(
             results, len(recorder.trained), recorder.failures, time.monotonic() - started, mirrored
         )
+
+    def _has_work(self, plan: Plan) -> bool:
+        return any(cell.is_searching or not self.is_done(run.id) for cell in plan.cells for run in cell.runs)
 
     def _open_studies(self, plan: Plan) -> "Studies | None":
         if not plan.sweep.search:

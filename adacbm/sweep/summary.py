@@ -26,18 +26,18 @@ class Summary:
         """For `adacbm status`. A large plan is saved more rarely, so that it never takes much of the time."""
         if (started := time.monotonic()) < self._next_save:
             return False
-        self.save_plan()
+        self.record().save(self._store)
         self._next_save = time.monotonic() + max(SECONDS_BETWEEN_SAVES, 20 * (time.monotonic() - started))
         return True
 
     def save(self, is_last: bool = False) -> Results:
         """Figures are slow, so only the last time has them."""
-        results = Results(self.save_plan(is_last), self._store)
+        record = self.record(is_last)
+        record.save(self._store)
+        results = Results(record, self._store)
         write_sweep_files(results, with_figures=is_last)
         return results
 
-    def save_plan(self, is_last: bool = False) -> PlanRecord:
+    def record(self, is_last: bool = False) -> PlanRecord:
         search = self._studies.record(self._describer, with_importance=is_last) if self._studies else None
-        record = self._describer.record(self._command, search)
-        record.save(self._store)
-        return record
+        return self._describer.record(self._command, search)

@@ -78,10 +78,12 @@ def ray_session(address: str | None, keys: Collection[str]) -> Iterator[Path]:
 
 def _start(scratch: Path, keys: Collection[str]) -> None:
     import ray
+    from huggingface_hub.constants import HF_HUB_CACHE
 
     # Without this file in its home, Ray asks the clouds' metadata addresses where it runs. It has no switch.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
     home = {"HOME": str(scratch), "USERPROFILE": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
+    home["HF_HUB_CACHE"] = HF_HUB_CACHE  # For a trial that trains the encoder. The hub's token is not in it.
     # If its start is cut short, Ray can crash this process when it exits.
     with environment(home, without=[*_USUAL_KEYS, *keys]), uninterrupted():
         ray.init(
