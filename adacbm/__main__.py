@@ -1,3 +1,3 @@
-from adacbm.cli.app import main
+from adacbm.cli import main
 
 main()

@@ -65,7 +65,7 @@ def run_sweep(
     )
     driver = Driver(store, Executor(executor, address or os.environ.get("RAY_ADDRESS")), force, command)
 
-    plan = with_generated_pools(Plan.of(read_sweep(absolute(Path(file)), arguments, name), root, store.out))
+    plan = with_generated_pools(Plan.of(read_sweep(Path(file), arguments, name), root, store.out))
     for note in plan.notes:
         warn(note)
     outcome = driver.launch(plan)

@@ -1,6 +1,6 @@
 """Runs sweep files. The same as `adacbm sweep`."""
 
-from adacbm.cli.app import main
+from adacbm.cli import main
 
 if __name__ == "__main__":
     main("sweep")

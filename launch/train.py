@@ -1,6 +1,6 @@
 """Trains one cell. The same as `adacbm train`."""
 
-from adacbm.cli.app import main
+from adacbm.cli import main
 
 if __name__ == "__main__":
     main("train")

@@ -45,8 +45,11 @@ class Node:
             raise self.error("has no value. Give it one, or remove it.")
         return self.content
 
+    def written_path(self) -> Path:
+        return Path(self.text().replace("\\", "/"))
+
     def path(self) -> Path:
-        return absolute(self.text().replace("\\", "/"), self.folder)
+        return absolute(self.written_path(), self.folder)
 
     def parse(self, setting: Setting) -> Value:
         if self.content is None and setting.default is None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from adacbm.errors import InputError
-from adacbm.files import absolute, file_name, shown
+from adacbm.files import file_name, shown
 from adacbm.plugin_files import load_plugins
 from adacbm.runs.folds import FOLD
 from adacbm.runs.plan_record import TableSpec
@@ -16,6 +16,7 @@ from adacbm.sweep.nodes import Node, read_yaml
 from adacbm.sweep.own_datasets import read_own_dataset
 from adacbm.sweep.refusals import refuse_conflicts, refuse_what_cannot_run
 from adacbm.sweep.search.reader import apply_search
+from adacbm.sweep.shipped import find_sweep
 from adacbm.sweep.spec import VARIANT, Override, Sweep
 from adacbm.sweep.values import ValueReader, dotted, read_metric, read_seeds, updated
 
@@ -29,7 +30,8 @@ Document = dict[str, Node]
 
 
 def read_sweep(path: Path, arguments: Sequence[str] = (), name: str | None = None) -> Sweep:
-    """`arguments` are the command line's `key=value` pairs."""
+    """`path` may be a sweep's name. `arguments` are the command line's `key=value` pairs."""
+    path = find_sweep(path)
     documents = _with_ancestors(path, [])
     own_name = documents[-1]["name"]
     stated = (
@@ -60,11 +62,15 @@ def _with_ancestors(path: Path, descendants: list[Path]) -> list[Document]:
     extends = document["extends"]
     if extends.content is None:
         return [document]
-    chain = [*descendants, absolute(path)]
-    if any(_named_file(extends).samefile(earlier) for earlier in chain):
-        loop = " → ".join(shown(step) for step in [*chain, extends.path()])
+    chain, written = [*descendants, path], extends.written_path()
+    try:
+        parent = find_sweep(written, named_in=path)
+    except InputError as error:
+        raise extends.error(str(error)) from error
+    if any(parent.samefile(earlier) for earlier in chain):
+        loop = " → ".join(shown(step) for step in [*chain, parent])
         raise extends.error(f"makes a loop: {loop}. Remove one `extends`.")
-    return [*_with_ancestors(extends.path(), chain), document]
+    return [*_with_ancestors(parent, chain), document]
 
 
 def _named_file(node: Node) -> Path:

@@ -30,7 +30,7 @@ def test_every_shipped_sweep_plans_with_nothing_at_hand(adacbm, sweep):
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
-        (["sweep", "tiny.yaml", "gone.yaml"], "gone.yaml: can't be read"),
+        (["sweep", "tiny.yaml", "gone.yaml"], "there is no file gone.yaml"),
         (["sweep", "tiny.yaml", "tiny.yaml"], "two of the sweeps are called 'tiny'"),
         (["sweep", "seeds=1"], "names no sweep file"),
         (["sweep", "tiny.npz"], "tiny.npz"),
