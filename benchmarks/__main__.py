@@ -40,13 +40,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
     print(f"All embeddings are synthetic{real}. A figure is a median, with the lowest and the highest.")
     if scale.shrink > 1:
         print("At these sizes the figures mean nothing.")
+    are_sound = True
     try:
         for part in parts:
             print(f"\n{part.capitalize()}", flush=True)
             for figure in pkgutil.resolve_name(f"benchmarks.{part}:figures")(scale):
                 print(figure, flush=True)
+                are_sound &= figure.is_sound
     except InputError as error:
         parser.exit(2, f"Error: {error}\n")
+    except ModuleNotFoundError as error:
+        parser.exit(2, f"Error: this part needs {error.name}. Install it with: pip install -e '.[dev]'\n")
+    if not are_sound:
+        parser.exit(1, "FAILED: two ways that should agree reached different accuracies.\n")
 
 
 def _count(text: str) -> int:

@@ -9,7 +9,7 @@ import torch
 from adacbm.training.events import Hardware
 from adacbm.training.trial import train
 from benchmarks import usual
-from benchmarks.figures import Figure, same_accuracy
+from benchmarks.figures import Figure
 from benchmarks.problems import PAPER, paper_features, trial
 from benchmarks.scale import Scale
 from benchmarks.trainer import SEEDS, accuracy, gain
@@ -28,7 +28,7 @@ def gpu_figures(scale: Scale, stacked: Hardware) -> Iterator[Figure]:
 def _placement(name: str, hardware: Hardware, scale: Scale) -> Figure:
     """The usual way's seeds all take the same time, so it trains one."""
     features, epochs = paper_features("BCCD", scale), PAPER["BCCD"].epochs // scale.shrink
-    ours = theirs = 0.0
+    ours, theirs, accuracies = 0.0, 0.0, []
     for position in ("image", "text", "both"):
         runs, inputs = trial(features, {"adapter.position": position, "train.epochs": epochs}, SEEDS)
         started = time.perf_counter()
@@ -36,9 +36,10 @@ def _placement(name: str, hardware: Hardware, scale: Scale) -> Figure:
         halfway = time.perf_counter()
         reached = usual.fit(runs[0], features, inputs.concepts[runs[0].id], hardware.use_gpu, lambda _: None)
         ours, theirs = ours + halfway - started, theirs + SEEDS * (time.perf_counter() - halfway)
-        same_accuracy(name, accuracy(event for event in events if event.run_id == runs[0].id), reached)
+        accuracies.append((accuracy(event for event in events if event.run_id == runs[0].id), reached))
     detail = f"ours {ours:.3g} s, usual {theirs:.3g} s ({SEEDS} × the time of one seed)"
-    return Figure(name, [theirs / ours], "× the usual rate", at_least=50, detail=detail)
+    worst = max(accuracies, key=lambda pair: abs(pair[0] - pair[1]))
+    return Figure(name, [theirs / ours], "× the usual rate", at_least=50, detail=detail, accuracies=worst)
 
 
 def _table1(name: str, hardware: Hardware, scale: Scale) -> Figure:

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterator
 
 from adacbm.files import read_csv
-from benchmarks.figures import Figure, ratios, same_accuracy
+from benchmarks.figures import Figure, ratios
 from benchmarks.problems import paper_features
 from benchmarks.scale import Scale
 from benchmarks.workspace import megabytes, workspace
@@ -21,10 +21,11 @@ def figures(scale: Scale) -> Iterator[Figure]:
             usual.append(space.run("benchmarks.usual_sweep", sweep))
         rows = read_csv(space.folder / "outputs/sweeps/placement/results.csv")
     reached = statistics.fmean(float(row["test/accuracy"]) for row in rows)
-    accuracies = same_accuracy(name, reached, float(usual[-1].output.split()[-1]))
-    seconds = [[one.seconds for one in way] for way in (usual, ours)]
+    accuracies = reached, float(usual[-1].output.split()[-1])
+    our_time, usual_time = ([launch.seconds for launch in way] for way in (ours, usual))
     detail = (
-        f"ours {statistics.median(seconds[1]):.0f} s and {megabytes(ours)}, "
-        f"usual {statistics.median(seconds[0]):.0f} s and {megabytes(usual)}; {accuracies}"
+        f"ours {statistics.median(our_time):.0f} s and {megabytes(ours)}, "
+        f"usual {statistics.median(usual_time):.0f} s and {megabytes(usual)}"
     )
-    yield Figure(name, ratios(*seconds), "× the usual rate", at_least=2, detail=detail)
+    rates = ratios(usual_time, our_time)
+    yield Figure(name, rates, "× the usual rate", at_least=2, detail=detail, accuracies=accuracies)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from adacbm.concepts.candidates import ConceptSet
 from adacbm.concepts.pool_files import Concept
@@ -54,8 +55,8 @@ def paper_features(name: str, scale: Scale) -> FeatureSet:
 def synthetic(size: Size, width: int) -> FeatureSet:
     random = np.random.default_rng(0)
 
-    def vectors(count: int, length: float) -> np.ndarray:
-        return random.standard_normal((count, width), np.float32) * (length / width**0.5)
+    def vectors(count: int, length: float) -> NDArray[np.float32]:
+        return random.standard_normal((count, width), np.float32) * np.float32(length / width**0.5)
 
     centres = vectors(1, SHARED) + vectors(size.classes, CLASS)
     labels = {"train": np.arange(size.train) % size.classes, "test": np.arange(size.test) % size.classes}

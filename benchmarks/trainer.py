@@ -1,6 +1,7 @@
 """An epoch of ours, of the usual way and of the floor, in turn. It needs no Ray, encoder or network."""
 
 import dataclasses
+import itertools
 import statistics
 import sys
 import time
@@ -14,7 +15,7 @@ from adacbm.settings import Value
 from adacbm.training.events import Event, Failed, Finished, Hardware
 from adacbm.training.trial import train
 from benchmarks import usual
-from benchmarks.figures import Figure, ratios, same_accuracy
+from benchmarks.figures import Figure, ratios
 from benchmarks.floor import floor_epoch
 from benchmarks.problems import PAPER, paper_features, trial
 from benchmarks.scale import Scale
@@ -45,6 +46,10 @@ class Laps:
         """The first warms up."""
         return self._seconds[name][1:]
 
+    def __str__(self) -> str:
+        medians = (f"{name} {1000 * statistics.median(self[name]):,.1f} ms" for name in self._seconds)
+        return f"an epoch: {', '.join(medians)}"
+
     def _now(self) -> float:
         if not self._use_gpu:
             return time.process_time()
@@ -61,12 +66,8 @@ def figures(scale: Scale) -> Iterator[Figure]:
             laps, accuracies = race(features, settings | {"adapter.layers": size.layers}, hardware, scale)
             of_floor = ratios(laps["floor"], laps["ours"], times=100)
             yield Figure(name, of_floor, "% of the floor's rate", 85 if on_cpu and not target else None)
-            times = (
-                f"{one} {1000 * statistics.median(laps[one]):.3g} ms" for one in ("ours", "usual", "floor")
-            )
-            detail = f"an epoch: {', '.join(times)}; {same_accuracy(name, *accuracies)}"
-            of_usual = ratios(laps["usual"], laps["ours"])
-            yield Figure(name, of_usual, "× the usual rate", target if on_cpu else None, detail=detail)
+            of_usual, target = ratios(laps["usual"], laps["ours"]), target if on_cpu else None
+            yield Figure("", of_usual, "× the usual rate", target, detail=str(laps), accuracies=accuracies)
 
     features = paper_features("BCCD", scale)
     singly, stacked = (dataclasses.replace(hardware, stack=stack) for stack in (False, True))
@@ -112,9 +113,9 @@ def gain(name: str, features: FeatureSet, faster: Hardware, plain: Hardware, sca
             for events in of_each_seed:
                 checked(next(events))
             laps.end(way)
-    accuracies = (accuracy(event for events in way for event in events) for way in trials.values())
+    one, other = (accuracy(itertools.chain(*way)) for way in trials.values())
     rates = ratios(laps["plain"], laps["faster"])
-    return Figure(name, rates, "× the rate without", detail=same_accuracy(name, *accuracies))
+    return Figure(name, rates, "× the rate without", accuracies=(one, other))
 
 
 def accuracy(events: Iterable[Event]) -> float:

@@ -57,7 +57,7 @@ class Workspace:
         ):
             process = psutil.Process(child.pid)
             # A look costs time, so it comes more rarely in a long process.
-            while not _ends_within(child, min(1, 0.1 + (time.perf_counter() - started) / 30)):
+            while not _ends_within(child, min(2, 0.1 + (time.perf_counter() - started) / 30)):
                 with contextlib.suppress(psutil.Error):
                     own_bytes[time.time()] = process.memory_info().rss
                     peak = max(peak, sum(map(_bytes_of, [process, *process.children(recursive=True)])))

@@ -17,6 +17,8 @@ from adacbm.sections import ConceptSettings
 from adacbm.terminal import warn
 from adacbm.training.events import Run
 
+_SAME_FOR_ALL_SEEDS = ("utility", "submodular", "label_free", "all")
+
 
 class InputLoader:
     """Cells with the same materials get the very same objects, so that an executor ships each once."""
@@ -86,5 +88,5 @@ class InputLoader:
 
 def _what_selection_reads(run: Run) -> tuple[object, ...]:
     name = run.config[ConceptSettings].selection
-    part = SELECTIONS[name]
-    return name, *(run.config[section] for section in part.settings), run.seed
+    seed = None if name in _SAME_FOR_ALL_SEEDS else run.seed
+    return name, seed, *(run.config[section] for section in SELECTIONS[name].settings)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from adacbm.concepts.candidates import ConceptSet
 from adacbm.interrupts import uninterrupted
 from adacbm.runs.plan_record import Member
+from adacbm.runs.run_files import save_run
 from adacbm.runs.store import RunStore
 from adacbm.sweep.cells import PlannedCell
 from adacbm.sweep.describe import Describer
@@ -73,8 +74,6 @@ class Recorder:
                 share = epoch["epoch"] / job.cell.epochs
                 self._count(job, share, f"{split} {100 * epoch[f'{split}/accuracy']:.1f} %")
             case Finished(notes=notes):
-                from adacbm.runs.run_files import save_run  # With scipy, which a relaunch can do without.
-
                 materials, revision = job.cell.materials, self.loader.revision(job.cell.materials)
                 with uninterrupted():
                     save_run(self.store, job.run, job.attempt, materials, job.concepts, revision, event)
