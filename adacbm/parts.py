@@ -40,10 +40,12 @@ ADAPTERS["residual"] = Part("adacbm.models.adapters:Residual")
 
 LOSSES["cross_entropy"] = Part("adacbm.training.losses:cross_entropy", version=0)
 
-SELECTIONS["utility"] = Part("adacbm.concepts.utility:by_utility", (s.UtilitySettings,))
-SELECTIONS["submodular"] = Part("adacbm.concepts.submodular:by_submodular", (s.SubmodularSettings,))
+SELECTIONS["utility"] = Part("adacbm.concepts.utility:by_utility", (s.UtilitySettings,), ignores_seed=True)
+SELECTIONS["submodular"] = Part(
+    "adacbm.concepts.submodular:by_submodular", (s.SubmodularSettings,), ignores_seed=True
+)
 SELECTIONS["label_free"] = Part(
-    "adacbm.concepts.label_free:by_filters", (s.FilterSettings,), reads_class_names=True
+    "adacbm.concepts.label_free:by_filters", (s.FilterSettings,), reads_class_names=True, ignores_seed=True
 )
 SELECTIONS["random"] = Part("adacbm.concepts.controls:at_random", (s.CountSettings,))
-SELECTIONS["all"] = Part("adacbm.concepts.controls:whole_pool")
+SELECTIONS["all"] = Part("adacbm.concepts.controls:whole_pool", ignores_seed=True)

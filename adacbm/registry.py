@@ -35,6 +35,8 @@ class Part:
     """Its own, where they differ from those that its settings declare."""
     reads_class_names: bool = False
     """Of a selection: whether it needs their embeddings, which are then made before any trial."""
+    ignores_seed: bool = False
+    """Of a selection: whether it draws nothing, so that all seeds share it."""
     reads_images: bool = False
     """Of a model: whether it trains the encoder, and so can't do with cached embeddings."""
     plugin: PluginFile | None = None

@@ -37,8 +37,9 @@ def test_the_usual_way_reaches_our_accuracy_and_the_trainers_part_needs_no_ray(
 
 
 def test_a_usual_way_that_learns_something_else_fails_the_benchmark(one_dataset, monkeypatch, capsys):
-    from benchmarks import usual
+    from benchmarks import trainer, usual
 
+    monkeypatch.setattr(trainer, "MODELS", {"linear": trainer.MODELS["linear"]})
     monkeypatch.setattr(usual, "fit", lambda *arguments, fit=usual.fit: fit(*arguments) - 0.05)
     with pytest.raises(SystemExit) as ended:
         main(["--quick", "trainer"])

@@ -8,7 +8,20 @@ from typing import Annotated
 import typer
 
 import adacbm
-from adacbm.cli import audit, concepts, data, evaluate, explain, launch, predict, pull, report, status, sync
+from adacbm.cli import (
+    audit,
+    concepts,
+    data,
+    evaluate,
+    explain,
+    init,
+    launch,
+    predict,
+    pull,
+    report,
+    status,
+    sync,
+)
 from adacbm.errors import InputError
 from adacbm.files import shown
 from adacbm.terminal import complain, say
@@ -21,6 +34,7 @@ app = typer.Typer(
 app.command()(launch.sweep)
 app.command()(launch.train)
 app.command()(launch.prepare)
+app.command()(init.init)
 app.command()(status.status)
 app.command()(report.report)
 app.command()(sync.sync)
@@ -61,6 +75,8 @@ def main(*command: str) -> None:
     except OSError as error:
         where = f"{shown(Path(str(error.filename)))}: " if error.filename else ""
         fix = "Check the path and its permissions"
+        if error.errno == errno.EACCES:
+            fix += ", and close the file if a program has it open"
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             fix = "Free some space: what was finished is kept, and the same command resumes"
         complain(f"Error: {where}{error.strerror or error}. {fix}.")

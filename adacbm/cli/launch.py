@@ -1,6 +1,6 @@
 """`adacbm sweep`, `train` and `prepare`."""
 
-import os
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -82,14 +82,15 @@ def prepare(
 
 def _read_sweeps(files_and_settings: Sequence[str], name: str | None = None) -> list["Sweep"]:
     from adacbm.sweep.reader import read_sweep
+    from adacbm.sweep.shipped import names_a_sweep
 
     def is_file(word: str) -> bool:
         return "=" not in word or word.endswith((".yaml", ".yml"))
 
     settings = [word for word in files_and_settings if not is_file(word)]
     files = [word for word in files_and_settings if is_file(word)]
-    for word in files[1:]:
-        if not (word.endswith((".yaml", ".yml")) or os.path.exists(word)):  # noqa: PTH110 (never raises)
+    for before, word in itertools.pairwise(files_and_settings):
+        if not is_file(before) and is_file(word) and not names_a_sweep(word):
             raise InputError(
                 f"command line: '{word}' is no file and no key=value. Write key=a,b with no spaces."
             )
@@ -99,9 +100,7 @@ def _read_sweeps(files_and_settings: Sequence[str], name: str | None = None) -> 
         )
     sweeps = [read_sweep(Path(word), settings, name) for word in files]
     if not sweeps:
-        raise InputError(
-            "command line: names no sweep file. Name one, such as sweeps/ablation_position.yaml."
-        )
+        raise InputError("command line: names no sweep file. Name one, such as ablation_position.")
     names = [sweep.name for sweep in sweeps]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(

@@ -25,7 +25,11 @@ Address = Annotated[
     typer.Option("--address", envvar="RAY_ADDRESS", metavar="HOST:PORT", help="A Ray cluster to join."),
 ]
 FilesAndSettings = Annotated[
-    list[str], typer.Argument(metavar="FILE... [KEY=VALUE]...", help="KEY=A,B makes an axis.")
+    list[str],
+    typer.Argument(
+        metavar="FILE... [KEY=VALUE]...",
+        help="A FILE may be a shipped sweep's name, such as ablation_position. KEY=A,B makes an axis.",
+    ),
 ]
 Name = Annotated[
     str | None, typer.Option("--name", metavar="NAME", help="The name of the sweep's folder and W&B group.")

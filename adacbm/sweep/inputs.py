@@ -17,8 +17,6 @@ from adacbm.sections import ConceptSettings
 from adacbm.terminal import warn
 from adacbm.training.events import Run
 
-_SAME_FOR_ALL_SEEDS = ("utility", "submodular", "label_free", "all")
-
 
 class InputLoader:
     """Cells with the same materials get the very same objects, so that an executor ships each once."""
@@ -88,5 +86,5 @@ class InputLoader:
 
 def _what_selection_reads(run: Run) -> tuple[object, ...]:
     name = run.config[ConceptSettings].selection
-    seed = None if name in _SAME_FOR_ALL_SEEDS else run.seed
-    return name, seed, *(run.config[section] for section in SELECTIONS[name].settings)
+    part = SELECTIONS[name]
+    return name, None if part.ignores_seed else run.seed, *(run.config[section] for section in part.settings)

@@ -5,6 +5,7 @@ import os
 import pkgutil
 import queue
 import shutil
+import signal
 import sys
 import threading
 import traceback
@@ -47,4 +48,5 @@ def _listen(calls: queue.SimpleQueue[str], scratch: str) -> None:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Windows, Ctrl-C reaches even a session of its own.
     serve(*sys.argv[1:])

@@ -6,6 +6,7 @@ started, and they would live for ever.
 
 import contextlib
 import shutil
+import signal
 import sys
 
 import psutil
@@ -25,5 +26,6 @@ def clear_up(home: str) -> None:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Windows, Ctrl-C reaches even a session of its own.
     sys.stdin.read()
     clear_up(sys.argv[1])

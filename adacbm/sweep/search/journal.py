@@ -4,22 +4,22 @@ import json
 from pathlib import Path
 
 import optuna
-from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
 
-from adacbm.files import absolute, shown, write
+from adacbm.files import shown, write
 from adacbm.terminal import warn
 
 
 def open_journal(path: Path) -> JournalStorage:
     """Only the holder of the sweep's lock may call this, as it clears what a killed launch left."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    path = absolute(path)  # With a relative path, Optuna's lock is a dangling link that it waits on for ever.
     path.parent.mkdir(parents=True, exist_ok=True)
     for stale_lock in path.parent.glob(f"{path.name}.lock*"):
         stale_lock.unlink()
     if path.exists():
         _keep_readable_start(path)
-    return JournalStorage(JournalFileBackend(str(path)))
+    # The default lock is a symbolic link, which Windows and many network drives refuse.
+    return JournalStorage(JournalFileBackend(str(path), JournalFileOpenLock(str(path))))
 
 
 def _keep_readable_start(path: Path) -> None:
