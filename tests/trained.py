@@ -57,8 +57,9 @@ def write_model(folder="model", model=None, **changes):
     description = ModelDescription(
         {}, list(CLASSES), PHRASES, ENCODER, "test-revision", PREPROCESSING_VERSION, model.concepts.shape[1]
     )
+    unchecked = {"by_concept": {"mean_response": [0.0] * len(model.concepts)}, "counts": {"val": [1, 1, 1]}}
     weights = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
-    content = checkpoint_bytes(weights, dataclasses.replace(description, **changes))
+    content = checkpoint_bytes(weights, dataclasses.replace(description, **unchecked | changes))
     write(Path(folder, "model.safetensors"), content)
     return model
 

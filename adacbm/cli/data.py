@@ -51,15 +51,15 @@ def fetch(
     data_root: options.DataRoot = options.DEFAULT_DATA_ROOT,
 ) -> None:
     """Download public datasets (3 GB in all). For EyePACS, print the steps."""
-    from adacbm.data import addresses, downloads, eyepacs
+    from adacbm.data import downloads
 
     data_root = data_root.expanduser()
-    for name in names or [*addresses.downloads(), "eyepacs"]:
+    for name in names or downloads.public_names():
         try:
             downloads.fetch(name, data_root)
         except Absent:
-            say(f"{name} needs a Kaggle login, so adacbm can't fetch it:")
-            for number, step in enumerate(eyepacs.steps_to_get(data_root), start=1):
+            say(f"adacbm can't download {name}. To get it:")
+            for number, step in enumerate(downloads.steps_to_get(name, data_root), start=1):
                 say(f"  {number}. {step}")
         else:
             say(f"{name} is ready.")

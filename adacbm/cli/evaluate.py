@@ -66,8 +66,9 @@ def evaluate(
     from adacbm.cli import show_evaluation
     from adacbm.cli.output_files import check_output
     from adacbm.data.catalog import open_as_typed
-    from adacbm.data.overlap import UNCHECKED, overlap
-    from adacbm.evaluation.external import open_external
+    from adacbm.data.overlap import overlap
+    from adacbm.evaluation.external import given_split, open_external, overlap_with_training
+    from adacbm.models.checkpoint import find_checkpoint, read_description
     from adacbm.reporting.sweep_files import write_sweep_files
     from adacbm.runs.external_test import ExternalTest
     from adacbm.runs.results import Results
@@ -82,30 +83,25 @@ def evaluate(
     if to:
         check_output(to, (".csv",), [on], kind="logits")
 
-    test = ExternalTest.of(open_external(on, data_root, own, classes or (), split), name, encoder)
-    stated = None
-    if trained_on:
-        training = open_as_typed(trained_on, data_root, own)
-        stated = overlap(test.dataset, training, training.examples)
+    dataset = open_external(on, data_root, own, classes or ())
+    test = ExternalTest.of(given_split(dataset, split), name, encoder)
+    training = open_as_typed(trained_on, data_root, own) if trained_on else None
 
     if plan is None:
-        unchecked = f"{UNCHECKED}, as a checkpoint does not list its images. Name them with --trained-on."
-        findings = [unchecked] if stated is None else stated
+        model = read_description(find_checkpoint(path))
+        findings = overlap_with_training(test.dataset, dataset, model, data_root, training)
         evaluation, predictions = test.score(path, findings)
         if to:
             write_csv(absolute(to), predictions)
         show_evaluation.show_model(evaluation, findings, to)
+        return
+    if training:
+        by_data = dict.fromkeys(plan.data, overlap(test.dataset, training, training.examples))
     else:
-        by_data = (
-            overlaps(test.dataset, plan, data_root, own)
-            if stated is None
-            else dict.fromkeys(plan.data, stated)
-        )
-        scored = test.score_sweep(plan, store, by_data)
-        write_sweep_files(results := Results(plan, store), with_figures=False)
-        show_evaluation.show_sweep(
-            results, test.name, len(scored), [by_data[one.cell.data] for one in scored]
-        )
+        by_data = overlaps(test.dataset, plan, data_root, own)
+    scored = test.score_sweep(plan, store, by_data)
+    write_sweep_files(results := Results(plan, store), with_figures=False)
+    show_evaluation.show_sweep(results, test.name, len(scored), [by_data[one.cell.data] for one in scored])
 
 
 def _is_model(path: Path) -> bool:

@@ -57,8 +57,10 @@ def predict(
 
     from adacbm.evaluation.classifier import load_classifier
     from adacbm.evaluation.explanation import as_per_cent, records
+    from adacbm.reporting.notices import about_marks
 
-    table = load_classifier(model, encoder).predict(pictures, exclude or (), top, calibrated)
+    classifier = load_classifier(model, encoder)
+    table = classifier.predict(pictures, exclude or (), top, calibrated)
     rows = records(table.round(6))
     if to:
         write_csv(absolute(to), rows)
@@ -71,5 +73,7 @@ def predict(
     print_grid([[*texts.values(), "probability"], *lines], labels=len(texts))
     if len(rows) > len(lines):
         say(f"and {len(rows) - len(lines):,} more")
+    for note in about_marks(classifier.concepts) if "concept_1" in table else ():
+        say(note, style="dim")
     if to:
         say(f"\nWrote {shown(to)}  ({counted(len(rows), 'image')})")

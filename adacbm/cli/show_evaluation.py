@@ -36,8 +36,9 @@ def show_model(evaluation: Evaluation, overlap: Sequence[str], to: Path | None) 
     print_grid(class_rows({"by_class": {"test": by_class}}, "test"), labels=1)
     say()
     _show_overlap(data.name, overlap)
-    for caveat in data.caveats[len(overlap) :]:
-        say(f"{data.name}: {caveat}", style="dim")
+    for caveat in data.caveats:
+        if caveat not in overlap:
+            say(f"{data.name}: {caveat}", style="dim")
     if to:
         say(f"Wrote {shown(to)}")
 

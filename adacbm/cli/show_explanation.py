@@ -18,7 +18,7 @@ def show_explanations(explanations: Sequence[Explanation], total: int, top: int)
         say(f"and {total - len(explanations):,} more\n")
     show_meaning(explanations[0].meaning)
     notes = [notices.ABOUT_AGREEMENT, notices.ABOUT_SHARES, notices.ABOUT_CONCEPTS, notices.NOT_A_DEVICE]
-    for note in notices.about_marks(explanations[0]) + notes:
+    for note in notices.about_marks(explanations[0].concepts) + notes:
         say(note, style="dim")
 
 

@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from adacbm.data.catalog import BUILT_IN, OwnDataset, open_dataset
+from adacbm.data.catalog import BUILT_IN, OwnDataset, name_or_path, open_dataset
 from adacbm.data.dataset import BuiltIn, Dataset, Embeddings, Example, folded
 from adacbm.errors import Absent, InputError
-from adacbm.files import absolute
 
 
 def of_classes(name: str, classes: Sequence[str], builtin: BuiltIn | None = None) -> Dataset:
@@ -33,7 +32,7 @@ def recognised(name: str, spellings: Sequence[str], respell: bool = True) -> Dat
 def dataset_or_its_classes(name: str, data_root: Path, own: Mapping[str, OwnDataset]) -> Dataset:
     """A built-in dataset's classes are known before it is downloaded."""
     try:
-        return open_dataset(name if name in own or name in BUILT_IN else str(absolute(name)), data_root, own)
+        return open_dataset(name_or_path(name, own), data_root, own)
     except Absent as absent:
         if name in own or name not in BUILT_IN:
             raise Absent(name, absent.reason) from absent

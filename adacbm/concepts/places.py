@@ -49,23 +49,28 @@ def find_pool(name: str, dataset: Dataset, places: PoolPlaces) -> WrittenPool:
         return _shuffled(dataset)
     if name != "bundled":
         return pool_in_file(name, places, dataset)
-    if dataset.builtin is None:
+    if not (file := _bundled_file(dataset)):
         raise Absent(
             name,
             f"there is no such pool for {dataset.name}. Generate one with {_how_to_generate(dataset)}, "
             "or set concepts.pool to a file of phrases.",
         )
-    return read_pool_file(_BUNDLED / f"{dataset.builtin.name}.csv", _MODEL_WRITTEN)
+    return read_pool_file(file, _MODEL_WRITTEN)
+
+
+def _bundled_file(dataset: Dataset) -> Path | None:
+    file = dataset.builtin and _BUNDLED / f"{dataset.builtin.name}.csv"
+    return file if file and file.is_file() else None
 
 
 def _shuffled(dataset: Dataset) -> WrittenPool:
-    if dataset.builtin is None:
+    if not (file := _bundled_file(dataset)):
         raise Absent(
             "shuffled",
             f"there is no bundled pool of {dataset.name} to shuffle. Shuffle your own with "
             "`adacbm concepts show POOL --shuffled --to shuffled.csv`, and name that file in its place.",
         )
-    real = find_pool("bundled", dataset, PoolPlaces())
+    real = read_pool_file(file, _MODEL_WRITTEN)
     concepts = shuffled(one for one in real.concepts if one.class_name in dataset.classes)
     return replace(real, concepts=concepts, author=f"{real.author}, under the wrong classes")
 

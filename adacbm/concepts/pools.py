@@ -9,6 +9,7 @@ from functools import cached_property
 from adacbm.concepts.places import POOL_NAMES, NotGenerated, PoolPlaces, find_pool
 from adacbm.concepts.pool_files import THE_USER, Concept, WrittenPool
 from adacbm.data.dataset import Dataset, folded
+from adacbm.data.spellings import class_among
 from adacbm.errors import InputError, counted, some_of
 from adacbm.files import digest
 
@@ -43,11 +44,15 @@ def cleaned(written: WrittenPool, dataset: Dataset, drop_class_names: bool, to_m
     """In a pool that is only read `to_mend` it, `keep` may leave out a whole class."""
     file = written.path.name
     spellings = sorted({concept.class_name for concept in written.concepts})
-    class_of = {spelling: match for spelling in spellings if (match := _class_called(spelling, dataset))}
+    meant = {
+        spelling: class_among(spelling, dataset.classes, dataset.builtin)
+        for spelling in {*spellings, *(concept.class_name for concept in written.rejected)}
+    }
+    class_of = {spelling: match for spelling in spellings if (match := meant[spelling])}
     rejected = [
         dataclasses.replace(concept, class_name=match)
         for concept in written.rejected
-        if (match := _class_called(concept.class_name, dataset))
+        if (match := meant[concept.class_name])
     ]
     all_no = {concept.class_name for concept in rejected} - set(class_of.values())
     if all_no and not to_mend:
@@ -85,13 +90,6 @@ def cleaned(written: WrittenPool, dataset: Dataset, drop_class_names: bool, to_m
     if unused := [f"'{spelling}'" for spelling in spellings if spelling not in class_of]:
         notes.append(f"{file}: {dataset.name} has no class {some_of(unused)}, so those phrases are not used.")
     return Pool(tuple(sorted(distinct.values())), written.author, tuple(notes), tuple(dropped))
-
-
-def _class_called(spelling: str, dataset: Dataset) -> str | None:
-    if spelling in dataset.classes:
-        return spelling
-    wanted = folded((dataset.builtin and dataset.builtin.class_called(spelling)) or spelling)
-    return next((name for name in dataset.classes if folded(name) == wanted), None)
 
 
 def _any_of(class_names: Iterable[str]) -> re.Pattern[str]:

@@ -1,10 +1,11 @@
-"""The interface of a selection method: `(candidates, config, seed) -> Selection`, registered in `config.py`."""
+"""The interface of a selection method: `(candidates, config, seed) -> Selection`, registered in `parts.py`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from adacbm.concepts.candidates import Candidates
 from adacbm.config import RunConfig
+from adacbm.errors import InputError
 from adacbm.registry import SELECTIONS
 from adacbm.sections import ConceptSettings
 
@@ -21,5 +22,7 @@ class Selection:
 
 
 def select(candidates: Candidates, config: RunConfig, seed: int) -> Selection:
-    selection: Selection = SELECTIONS[config[ConceptSettings].selection].load()(candidates, config, seed)
+    if (name := config[ConceptSettings].selection) not in SELECTIONS:  # As a stored run may name.
+        raise InputError(f"concepts.selection: '{name}' comes from a plugin. Pass its file with --plugin.")
+    selection: Selection = SELECTIONS[name].load()(candidates, config, seed)
     return selection

@@ -5,12 +5,15 @@ from pathlib import Path
 
 from adacbm.data.dataset import BuiltIn
 from adacbm.data.local_copy import LabelledFile, LocalCopy, files_in, images_by
+from adacbm.data.transfer import Download
 from adacbm.errors import Absent
 from adacbm.files import shown
 
 _FOLDERS = ("bccd", "blood-cells", "dataset2-master", "wbc-classification*")
 _CLASSES = ("eosinophil", "lymphocyte", "monocyte", "neutrophil")
 _ID = re.compile(rf"(?:^|/)((?:TRAIN|TEST)/(?:{'|'.join(_CLASSES)})/_\d+_[^/]*)$", re.IGNORECASE)
+_ARCHIVE = "https://github.com/dhruvp/wbc-classification/archive/0b22eb2084b1004d464fb5ab87adc85ab94b2079.zip"
+_MEMBERS = r"[^/]+/images/((?:TRAIN|TEST)/[A-Z]+/[\w-]+\.jpeg)"
 
 
 def _id_of(path: str) -> str | None:
@@ -38,4 +41,5 @@ BCCD: BuiltIn = BuiltIn(
     count=lambda data_root: len(_find(data_root).images),
     size=12_444,
     group_noun="source photo",
+    downloads=(Download(_ARCHIVE, "bccd/images", 110, _MEMBERS),),
 )

@@ -44,22 +44,19 @@ def open_dataset(name: str, data_root: Path, own: Mapping[str, OwnDataset]) -> D
             raise Absent(
                 name, f"is no file, folder or dataset's name. {suggest(path.name, [*BUILT_IN, *own])}"
             )
-        dataset = respelled(_read(described, data_root))
+        dataset = _read(described, data_root)
     except Absent as absent:
         raise Absent(name, absent.reason) from absent
     except OSError as error:
         where = shown(Path(error.filename or path))
         raise InputError(f"{where}: can't be read ({error.strerror}). Check its permissions.") from error
-    partial = [f"is a {dataset.partial_copy}."] if dataset.partial_copy else []
-    dataset = dataclasses.replace(dataset, name=name if name in own else dataset.name)
-    examples = dataset.examples
     if described.columns.get("group") == ():
-        examples = [dataclasses.replace(example, group=None) for example in examples]
+        examples = [dataclasses.replace(example, group=None) for example in dataset.examples]
+        dataset = dataclasses.replace(dataset, examples=examples, grouped_by="")
+    dataset = respelled(dataclasses.replace(dataset, name=name) if name in own else dataset)
+    partial = [f"is a {dataset.partial_copy}."] if dataset.partial_copy else []
     return dataclasses.replace(
-        dataset,
-        examples=examples,
-        notes=(*partial, *dataset.notes),
-        grades=grades_of(dataset, described.grades),
+        dataset, notes=(*partial, *dataset.notes), grades=grades_of(dataset, described.grades)
     )
 
 

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
+from adacbm.data.transfer import Download
+
 if TYPE_CHECKING:
     from PIL.Image import Image
 
@@ -76,6 +78,9 @@ class BuiltIn:
     group_noun: str = "group"
     graded: bool = False
     """Whether its classes are stages, in their order."""
+    downloads: tuple[Download, ...] = ()
+    steps: tuple[str, ...] = ()
+    """How to get one that has no `downloads`. `{folder}` is its place under the data root."""
 
     def class_called(self, spelling: str) -> str | None:
         wanted = folded(spelling)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from adacbm.data.dataset import plain_number
 from adacbm.data.grey_levels import brightest, eight_bits
 from adacbm.errors import InputError
 from adacbm.files import digest
@@ -37,7 +38,8 @@ def is_dicom(folder: Path, name: str) -> bool:
 
 
 def patient_group(patient_id: str) -> str:
-    return "patient-" + digest(["patient", patient_id.strip().casefold()])[:16]
+    """Spelled as a manifest's groups are, so that a patient is known in both."""
+    return "patient-" + digest(["patient", plain_number(patient_id.strip()).casefold()])[:16]
 
 
 def patient_of(path: Path) -> str:

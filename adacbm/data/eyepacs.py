@@ -15,17 +15,6 @@ _TABLES = {"train": "trainLabels", "test": "retinopathy_solution"}
 _GRADES = ("no", "mild", "moderate", "severe", "proliferative")
 
 
-def steps_to_get(data_root: Path) -> list[str]:
-    folder = shown(data_root / "eyepacs")
-    return [
-        "Log in to Kaggle and accept the rules at https://www.kaggle.com/c/diabetic-retinopathy-detection.",
-        "Download its data (about 88 GB): kaggle competitions download -c diabetic-retinopathy-detection",
-        f"Unzip that into {folder}, and there unzip trainLabels.csv.zip.",
-        "Unpack the split archives in the same folder: 7z x train.zip.001 && 7z x test.zip.001",
-        "For the test labels, put retinopathy_solution.csv from the competition's forum beside them.",
-    ]
-
-
 def _find(data_root: Path) -> LocalCopy:
     files = files_in(data_root, _FOLDERS)
     images = images_by(files)
@@ -63,4 +52,11 @@ EYEPACS: BuiltIn = BuiltIn(
     size=35_126 + 53_576,
     group_noun="patient",
     graded=True,
+    steps=(
+        "Log in to Kaggle and accept the rules at https://www.kaggle.com/c/diabetic-retinopathy-detection.",
+        "Download its data (about 88 GB): kaggle competitions download -c diabetic-retinopathy-detection",
+        "Unzip that into {folder}, and there unzip trainLabels.csv.zip.",
+        "Unpack the split archives in the same folder: 7z x train.zip.001 && 7z x test.zip.001",
+        "For the test labels, put retinopathy_solution.csv from the competition's forum beside them.",
+    ),
 )

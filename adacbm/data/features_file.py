@@ -37,7 +37,7 @@ def write_features_file(path: Path, dataset: Dataset, embeddings: Embeddings) ->
     if any(example.group for example in examples):
         arrays["groups"] = [example.group or "" for example in examples]
     if any(example.split for example in examples):
-        arrays["split"] = [example.split for example in examples]
+        arrays["split"] = [example.split or "train" for example in examples]
     if dataset.builtin and set(dataset.classes) <= set(dataset.builtin.classes):
         arrays["dataset"] = dataset.builtin.name
     content = io.BytesIO()

@@ -7,10 +7,13 @@ from adacbm.data.images import image_stem
 from adacbm.data.local_copy import File, LocalCopy, files_in, images_by, labelled_copy, tables_called
 from adacbm.data.manifest_rows import ManifestRow, read_rows
 from adacbm.data.own import OwnDataset
+from adacbm.data.transfer import Download
 from adacbm.errors import Absent
 from adacbm.files import shown
 
 _FOLDERS = ("ham10000*", "skin-cancer-mnist-ham10000", "dataverse_files", "isic2018_task3_training*")
+_DATAVERSE = "https://dataverse.harvard.edu/api/access/datafile"
+_MEMBERS = r"(?:\w+/)?(ISIC_\d+\.jpg)"
 
 
 def _find(data_root: Path) -> LocalCopy:
@@ -59,4 +62,9 @@ HAM10000: BuiltIn = BuiltIn(
     count=lambda data_root: len(_find(data_root).images),
     size=10_015,
     group_noun="lesion",
+    downloads=(
+        Download(f"{_DATAVERSE}/4338392?format=original", "ham10000/HAM10000_metadata.csv"),
+        Download(f"{_DATAVERSE}/3172585", "ham10000/images", 1400, _MEMBERS),
+        Download(f"{_DATAVERSE}/3172584", "ham10000/images", 1400, _MEMBERS),
+    ),
 )

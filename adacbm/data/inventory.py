@@ -8,7 +8,7 @@ from adacbm.data.catalog import BUILT_IN, root_too_deep
 from adacbm.data.dataset import BuiltIn
 from adacbm.data.downloads import PAPER, is_whole
 from adacbm.data.own import OwnDataset
-from adacbm.errors import Absent, InputError
+from adacbm.errors import Absent, InputError, counted
 from adacbm.files import shown
 
 
@@ -35,14 +35,12 @@ def _of_builtin(builtin: BuiltIn, data_root: Path) -> Entry:
         return Entry(name, "present, as it ships with adacbm", [credit])
     try:
         count = builtin.count(data_root)
+    except Absent as absent:
+        return Entry(name, "absent", [f"Found {root_too_deep(builtin, data_root) or absent.reason}", credit])
     except InputError as error:
-        if isinstance(error, Absent):
-            return Entry(
-                name, "absent", [f"Found {root_too_deep(builtin, data_root) or error.reason}", credit]
-            )
         return Entry(name, "unusable", [str(error), credit])
     if count >= builtin.size:
-        return Entry(name, f"present, {count:,} images", [credit])
+        return Entry(name, f"present, {counted(count, 'image')}", [credit])
     rest = f"For the rest, run `adacbm data fetch {builtin.name}`."
     return Entry(name, f"partial, {count:,} of {builtin.size:,} images", [rest, credit])
 

@@ -8,21 +8,25 @@ from adacbm.data.dataset import BuiltIn, Dataset, folded, plain_number
 from adacbm.errors import InputError, some_of, suggest
 
 
+def class_among(spelling: str, classes: Collection[str], builtin: BuiltIn | None) -> str | None:
+    """The class that is meant, whatever the letter case. A built-in dataset's codes count as its names."""
+    if spelling in classes:
+        return spelling
+    wanted = _form(spelling, builtin)
+    return next((name for name in classes if _form(name, builtin) == wanted), None)
+
+
 def class_renames(
     labels: Collection[str], classes: Mapping[str, str | None], builtin: BuiltIn | None, place: str
 ) -> dict[str, str | None]:
     """What `classes:` makes of each label. None drops it."""
-
-    def readable(name: str) -> str:
-        return (builtin and builtin.class_called(name)) or name
-
     known = [*sorted(filter(None, labels)), *(builtin.classes if builtin else ())]
-    by_form = {folded(readable(old)): new for old, new in classes.items()}
     for old in classes:
-        if folded(readable(old)) not in map(folded, map(readable, known)):
+        if class_among(old, known, builtin) is None:
             raise InputError(f"{place}: classes.{old}: no image has that label. {suggest(old, known[:100])}")
-    renamed = {label: classes.get(label, by_form.get(folded(readable(label)), label)) for label in labels}
-    return {label: new and readable(new) for label, new in renamed.items()}
+    olds = {label: class_among(label, classes, builtin) for label in labels}
+    renamed = {label: label if old is None else classes[old] for label, old in olds.items()}
+    return {label: new and _readable(new, builtin) for label, new in renamed.items()}
 
 
 def relabelled(dataset: Dataset, classes: Mapping[str, str | None]) -> Dataset:
@@ -42,8 +46,7 @@ def grades_of(dataset: Dataset, stated: Sequence[str]) -> tuple[str, ...]:
     if not stated:
         is_graded = builtin and builtin.graded and set(dataset.classes) <= set(builtin.classes)
         return dataset.classes if is_graded else ()
-    by_form = {folded(name): name for name in dataset.classes}
-    grades = [by_form.get(folded((builtin and builtin.class_called(name)) or name), name) for name in stated]
+    grades = [class_among(name, dataset.classes, builtin) or name for name in stated]
     if sorted(grades) != sorted(dataset.classes):
         raise InputError(
             f"{dataset.name}: grades: must list each class once, from the lowest grade to the highest. "
@@ -68,6 +71,14 @@ def respelled(dataset: Dataset) -> Dataset:
     ]
     notes = [f"read the label '{old}' as '{new}'." for old, new in labels.items() if plain_number(old) != new]
     return dataclasses.replace(dataset, examples=examples, notes=(*dataset.notes, *sorted(notes)))
+
+
+def _readable(name: str, builtin: BuiltIn | None) -> str:
+    return (builtin and builtin.class_called(name)) or name
+
+
+def _form(name: str, builtin: BuiltIn | None) -> str:
+    return folded(_readable(name, builtin))
 
 
 def _commonest(texts: Iterable[str], form: Callable[[str], str], subject: str) -> dict[str, str]:

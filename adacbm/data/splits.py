@@ -31,6 +31,11 @@ class SplitDataset:
         }
         return digest([self.dataset.classes, content])
 
+    @property
+    def seen(self) -> list[Example]:
+        """What shapes a model. Validation counts, as it chooses among models."""
+        return [*self.parts["train"], *self.parts.get("val", ())]
+
     def counts(self) -> dict[str, dict[str, int]]:
         """Images by split and class."""
         by_split = {split: Counter(one.label for one in examples) for split, examples in self.parts.items()}

@@ -3,41 +3,57 @@
 import re
 import shutil
 import zipfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import adacbm
-from adacbm.data.addresses import Download
 from adacbm.errors import InputError, describe
 from adacbm.files import digest
-from adacbm.terminal import ProgressBar, progress
+from adacbm.terminal import progress
 
 MAX_UNPACKED_GB = 10
 SECONDS_TO_WAIT = 60
+_CHUNK = 2**18
+
+
+@dataclass(frozen=True)
+class Download:
+    url: str
+    target: str
+    """Under the data root: the file that it becomes, or the folder that its members go to."""
+    megabytes: int = 1
+    """Roughly. GitHub does not announce an archive's size."""
+    members: str | None = None
+    """For a zip file, a pattern for the members to take. Its group is the path under `target`."""
 
 
 def retrieve(download: Download, folder: Path) -> Path:
     """A file that has come whole is not downloaded again."""
-    import pooch
     import requests
 
-    pooch.get_logger().setLevel("WARNING")
-    with progress(f"Downloading {download.target}", download.megabytes * 10**6) as bar:
-        downloader = pooch.HTTPDownloader(
-            progressbar=_PoochProgress(bar),
-            chunk_size=2**18,
-            timeout=SECONDS_TO_WAIT,
-            headers={"User-Agent": f"adacbm/{adacbm.__version__}"},  # Dataverse refuses that of requests.
-        )
-        try:
-            return Path(
-                pooch.retrieve(download.url, None, digest(download.url), folder, downloader=downloader)
-            )
-        except requests.RequestException as error:
-            cause = type(error).__name__ if error.response is None else f"HTTP {error.response.status_code}"
-            raise InputError(
-                f"{download.url}: can't be downloaded ({cause}). Check the network and try again, "
-                "or bring the files from another machine."
-            ) from error
+    if (file := folder / digest(download.url)).exists():
+        return file
+    folder.mkdir(parents=True, exist_ok=True)
+    unfinished = file.with_suffix(".part")
+    headers = {"User-Agent": f"adacbm/{adacbm.__version__}"}  # Dataverse refuses that of requests.
+    try:
+        with (
+            progress(f"Downloading {download.target}", download.megabytes * 10**6) as bar,
+            requests.get(download.url, headers=headers, stream=True, timeout=SECONDS_TO_WAIT) as reply,
+            unfinished.open("wb") as received,
+        ):
+            reply.raise_for_status()
+            for chunk in reply.iter_content(_CHUNK):
+                bar.advance(received.write(chunk), f"{received.tell() / 10**6:,.0f} MB")
+        return unfinished.replace(file)
+    except requests.RequestException as error:
+        cause = type(error).__name__ if error.response is None else f"HTTP {error.response.status_code}"
+        raise InputError(
+            f"{download.url}: can't be downloaded ({cause}). Check the network and try again, "
+            "or bring the files from another machine."
+        ) from error
+    finally:
+        unfinished.unlink(missing_ok=True)
 
 
 def unpack(download: Download, file: Path, root: Path) -> None:
@@ -69,22 +85,3 @@ def unpack(download: Download, file: Path, root: Path) -> None:
         raise InputError(
             f"{download.url}: is not the archive expected ({describe(error)}). Try again."
         ) from error
-
-
-class _PoochProgress:
-    """The part of tqdm that pooch calls."""
-
-    def __init__(self, bar: ProgressBar) -> None:
-        self._bar: ProgressBar | None = bar
-        self._received = 0
-        self.total = 0
-
-    def update(self, size: int) -> None:
-        if self._bar:
-            self._received += size
-            self._bar.advance(size, f"{self._received / 10**6:,.0f} MB")
-
-    def close(self) -> None:
-        self._bar = None
-
-    reset = close  # pooch ends by counting the whole file once more.

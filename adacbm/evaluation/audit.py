@@ -47,7 +47,7 @@ class Audit:
 def audit(classifier: Classifier, images: AuditImages) -> Audit:
     model, stored, examples = classifier.links("audit").model, classifier.description, images.dataset.examples
     used = model.links().any(dim=1).numpy()
-    _require_fit(stored, len(examples), int(used.sum()))
+    _require_fit(len(examples), int(used.sum()))
     usual, slopes, intercepts = (
         np.array(stored.by_concept[name], float)
         for name in ("mean_response", "words_slope", "words_intercept")
@@ -55,8 +55,7 @@ def audit(classifier: Classifier, images: AuditImages) -> Audit:
     features = classifier.embed(images.dataset)
     by_digest = {one.digest: row for one, row in zip(examples, features.numpy(), strict=True)}
     part, responses = Labelled.of(examples, stored.classes, by_digest), Responses.of(model, features)
-    attributes = stored.attributes or [""] * len(used)
-    truths = truths_of(attributes, part.attributes)
+    truths = truths_of(stored.attributes, part.attributes)
 
     adapted = (responses.images @ responses.concepts[used].T).double().numpy()
     frozen = (responses.frozen_images @ responses.frozen_concepts[used].T).double().numpy()
@@ -67,7 +66,11 @@ def audit(classifier: Classifier, images: AuditImages) -> Audit:
         curves["corrected"] = corrected
 
     own = model.mask.argmax(dim=1).numpy()
-    named = {"class": np.array(stored.classes)[own], "concept": stored.phrases, "attribute": attributes}
+    named = {
+        "class": np.array(stored.classes)[own],
+        "concept": stored.phrases,
+        "attribute": stored.attributes,
+    }
     figures = {"weight": weights[np.arange(len(own)), own], **check_concepts(responses, part.labels, truths)}
     concepts = pd.DataFrame(named | figures)[used].reset_index(drop=True)
     agreement = defined_mean(concepts["agreement_within_class"])
@@ -93,11 +96,7 @@ def audit(classifier: Classifier, images: AuditImages) -> Audit:
     )
 
 
-def _require_fit(model: ModelDescription, images: int, concepts: int) -> None:
-    if "words_slope" not in model.by_concept:
-        raise InputError(
-            "audit: this model is of an older adacbm, and lacks the checks. Train it again (--force)."
-        )
+def _require_fit(images: int, concepts: int) -> None:
     if not concepts:
         raise InputError("audit: no concept has a say in this model, so its bias decides. Train another.")
     if images * concepts > MAX_RESPONSES:

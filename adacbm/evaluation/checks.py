@@ -20,18 +20,19 @@ def check_concepts(
     """
     classes = [labels == label for label in np.unique(labels)]
     columns: defaultdict[str, list[float]] = defaultdict(list)
-    remaining, has_attributes = iter(truths), any(truth is not None for truth in truths)
     for adapted, frozen in responses.blocks():
+        its_truths = truths[len(columns["agreement"]) :][: len(adapted)]
         columns["agreement"].extend(_spearman(adapted, frozen))
         within = np.array([_spearman(adapted[:, own], frozen[:, own]) for own in classes])
         columns["agreement_within_class"].extend(map(defined_mean, within.T))
-        for ours, theirs, truth in zip(adapted, frozen, remaining, strict=False) if has_attributes else ():
-            truth = np.full(len(labels), np.nan) if truth is None else truth
-            for name, scores in (("attribute_auroc", ours), ("frozen_attribute_auroc", theirs)):
+        if all(truth is None for truth in truths):
+            continue
+        for name, rows in (("attribute_auroc", adapted), ("frozen_attribute_auroc", frozen)):
+            for scores, truth in zip(rows, its_truths, strict=True):
+                truth = np.full(len(labels), np.nan) if truth is None else truth
                 columns[name].append(_auroc(scores, truth))
-                columns[f"{name}_within_class"].append(
-                    defined_mean(_auroc(scores[c], truth[c]) for c in classes)
-                )
+                within_each = (_auroc(scores[own], truth[own]) for own in classes)
+                columns[f"{name}_within_class"].append(defined_mean(within_each))
     return {name: np.array(column) for name, column in columns.items()}
 
 

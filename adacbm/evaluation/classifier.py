@@ -1,9 +1,8 @@
 """A trained model with its encoder: from images to diagnoses, and to the reasons for them."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,8 +24,6 @@ from adacbm.files import absolute
 from adacbm.models.base import ConceptModel
 from adacbm.models.checkpoint import ModelDescription, find_checkpoint, read_description
 from adacbm.models.restore import encoder_of, restore
-
-_BATCH = 64
 
 
 class Classifier:
@@ -77,12 +74,15 @@ class Classifier:
         calibrated: bool = False,
     ) -> pd.DataFrame:
         """A row for each image, in the order given: its prediction, probabilities and `top` concepts."""
-        temperature, excluded = self._temperature() if calibrated else 1, self._excluded(exclude)
+        temperature, phrases = self._temperature() if calibrated else 1, _listed(exclude)
         dataset = images if isinstance(images, Dataset) else as_dataset(gather(images))
+        if links := self.links("exclude") if phrases else self._links:
+            excluded = links.named_by(phrases)
+            decisions = links.decisions(self.embed(dataset), excluded, top)
+        else:
+            decisions = ((logits, {}) for logits in self.logits(dataset).astype(float))
         rows = []
-        for example, (logits, reasons) in zip(
-            dataset.examples, self._decide(dataset, excluded, top), strict=True
-        ):
+        for example, (logits, reasons) in zip(dataset.examples, decisions, strict=True):
             by_class = zip(self.classes, softmax(logits / temperature), strict=True)
             row = {"image": example.id, "prediction": self.classes[logits.argmax()]}
             rows.append(row | {f"probability/{name}": p for name, p in by_class} | reasons)
@@ -90,42 +90,14 @@ class Classifier:
 
     def explain(self, images: Inputs, exclude: str | Iterable[str] = ()) -> list[Explanation]:
         """One for each image, in the order given."""
-        links, excluded, pictures = self.links("explain"), self._excluded(exclude), gather(images)
-        bias = pd.Series(links.model.head().bias.double().numpy(), self.classes, name="bias")
-        tables = (
-            links.table.assign(contribution=contributions, cosine=cosines, excluded=excluded)
-            for x in self.embed(as_dataset(pictures)).split(_BATCH)
-            for contributions, cosines in zip(links.contributions(x), links.cosines(x), strict=True)
-        )
-        return [Explanation(*case, bias, self.meaning) for case in zip(pictures, tables, strict=True)]
+        links = self.links("explain")
+        excluded, pictures = links.named_by(_listed(exclude)), gather(images)
+        tables = links.tables(self.embed(as_dataset(pictures)), excluded)
+        return [Explanation(*case, links.bias, self.meaning) for case in zip(pictures, tables, strict=True)]
 
     def __repr__(self) -> str:
         concepts = f"{len(self.description.phrases) or 'no'} concepts"
         return f"<Classifier of {', '.join(self.classes)}: {concepts}, {readable(self.description.encoder)}>"
-
-    def _decide(
-        self, dataset: Dataset, excluded: NDArray[np.bool_], top: int
-    ) -> Iterator[tuple[NDArray[Any], dict[str, Any]]]:
-        """Each image's logits, and the columns of its top concepts."""
-        if (links := self._links) is None:
-            yield from ((logits, {}) for logits in self.logits(dataset).astype(float))
-            return
-        bias = links.model.head().bias.numpy()
-        own = [np.flatnonzero(~excluded & (links.labels == label)) for label in range(len(self.classes))]
-        for scores in (row for x in self.embed(dataset).split(_BATCH) for row in links.contributions(x)):
-            logits = bias + np.array([scores[of_class].sum() for of_class in own])
-            winners = own[logits.argmax()]
-            ranked = winners[np.argsort(-scores[winners], kind="stable")]
-            reasons = {}
-            for rank in range(min(top, max(map(len, own)))):
-                exists = rank < len(ranked)
-                reasons[f"concept_{rank + 1}"] = links.phrases[ranked[rank]] if exists else None
-                reasons[f"contribution_{rank + 1}"] = scores[ranked[rank]] if exists else None
-            yield logits, reasons
-
-    def _excluded(self, exclude: str | Iterable[str]) -> NDArray[np.bool_]:
-        phrases = [exclude] if isinstance(exclude, str) else list(exclude)
-        return self.links("exclude").named_by(phrases) if phrases or self._links else np.zeros(0, bool)
 
     def _temperature(self) -> float:
         if self.description.temperature is None:
@@ -134,6 +106,10 @@ class Classifier:
                 "Leave the option out, or train again with split.val_fraction above 0."
             )
         return self.description.temperature
+
+
+def _listed(phrases: str | Iterable[str]) -> list[str]:
+    return [phrases] if isinstance(phrases, str) else list(phrases)
 
 
 def load_classifier(

@@ -1,44 +1,41 @@
-"""A labelled dataset that a finished model is tested on: opening it, and matching its classes to the model's."""
+"""A labelled dataset that a finished model is tested on: its classes, and what the model has seen of it."""
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from adacbm.data.catalog import BUILT_IN, OwnDataset, open_as_typed
-from adacbm.data.dataset import Dataset, folded
-from adacbm.data.spellings import relabelled
+from adacbm.data.dataset import Dataset
+from adacbm.data.overlap import UNCHECKED, overlap
+from adacbm.data.spellings import class_among, relabelled
+from adacbm.data.splits import SplitDataset, split_dataset
 from adacbm.errors import InputError, some_of
 from adacbm.models.checkpoint import ModelDescription
+from adacbm.sections import SplitSettings
 
 
 def open_external(
-    typed: str,
-    data_root: Path,
-    own: Mapping[str, OwnDataset],
-    renames: Sequence[str] = (),
-    split: str | None = None,
+    typed: str, data_root: Path, own: Mapping[str, OwnDataset], renames: Sequence[str] = ()
 ) -> Dataset:
-    """`renames` are `--class OLD=NEW`. `split` keeps one of the splits that the data comes with."""
+    """`renames` are `--class OLD=NEW`."""
     classes = dict(map(_rename, renames))
     dataset = relabelled(open_as_typed(typed, data_root, own), classes)
-    examples = [example for example in dataset.examples if split in (None, example.split)]
-    if not examples:
-        raise InputError(
-            f"--split: {dataset.name} comes with no {split} split. Leave it out, to use every image."
-        )
-    return dataclasses.replace(dataset, examples=sorted(examples, key=lambda example: example.id))
+    return dataclasses.replace(dataset, examples=sorted(dataset.examples, key=lambda example: example.id))
+
+
+def given_split(dataset: Dataset, split: str | None) -> Dataset:
+    """One of those that the data comes with, or else all of it."""
+    if not (examples := [example for example in dataset.examples if split in (None, example.split)]):
+        raise InputError(f"--split: {dataset.name} comes with no {split} split. Leave the option out.")
+    return dataclasses.replace(dataset, examples=examples)
 
 
 def matched(dataset: Dataset, model: ModelDescription) -> Dataset:
-    """With each label spelled as the model's class. The codes of a built-in dataset count as its names."""
+    """With each label spelled as the model's class."""
     classes = model.classes
     builtin = next((one for one in BUILT_IN.values() if set(classes) <= set(one.classes)), dataset.builtin)
-
-    def form(name: str) -> str:
-        return folded((builtin and builtin.class_called(name)) or name)
-
-    by_form = {form(name): name for name in classes}
-    names = {label: label if label in classes else by_form.get(form(label), "") for label in dataset.classes}
+    names = {label: class_among(label, classes, builtin) or "" for label in dataset.classes}
     if unknown := [label for label, name in names.items() if not name]:
         free = next((name for name in classes if name not in names.values()), classes[0])
         raise InputError(
@@ -48,6 +45,29 @@ def matched(dataset: Dataset, model: ModelDescription) -> Dataset:
         )
     examples = [dataclasses.replace(example, label=names[example.label]) for example in dataset.examples]
     return dataclasses.replace(dataset, examples=examples)
+
+
+def as_trained(dataset: Dataset, model: ModelDescription, data_root: Path) -> SplitDataset | None:
+    """None if it is not the very data that the model was trained on."""
+    with contextlib.suppress(InputError):  # Other data need not be fit to split.
+        data = split_dataset(dataset, SplitSettings.read(model.split), data_root)
+        if data.fingerprint == model.data_fingerprint:
+            return data
+    return None
+
+
+def overlap_with_training(
+    images: Dataset, source: Dataset, model: ModelDescription, data_root: Path, trained_on: Dataset | None
+) -> list[str]:
+    """`images` are from `source`, which may itself be the model's data. `trained_on` is what the user says is."""
+    if data := as_trained(trained_on or source, model, data_root):
+        return overlap(images, data.dataset, data.seen)
+    if trained_on:
+        return overlap(images, trained_on, trained_on.examples)
+    return [
+        f"{UNCHECKED}, as a checkpoint does not list its images. Any that this set shares with them would "
+        "flatter every figure. Name that data with --trained-on."
+    ]
 
 
 def _rename(argument: str) -> tuple[str, str | None]:

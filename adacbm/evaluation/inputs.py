@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from PIL import Image
 
-from adacbm.data import spreadsheet
+from adacbm.data.catalog import BUILT_IN, is_manifest
 from adacbm.data.dataset import Dataset, Example, Images
 from adacbm.data.digests import file_digests
 from adacbm.data.images import SUFFIXES, as_plain_rgb, images_under, read_image
@@ -20,6 +20,7 @@ from adacbm.files import absolute, digest
 
 PHANTOM_IMAGES_A_CLASS = 2
 THUMBNAIL_SIDE = 768
+_SCORE_IT = "To score all of it, run `adacbm evaluate MODEL --on {} --to predictions.csv`."
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,14 @@ class Picture:
     digest: str = ""
     """A file's is computed only once it is needed."""
 
-    def thumbnail(self) -> Image.Image:
+    @classmethod
+    def of(cls, example: Example, images: Images, name: str = "") -> "Picture":
+        return cls(name or example.id, partial(images.open, example), digest=example.digest)
+
+    def thumbnail(self, side: int = THUMBNAIL_SIDE) -> Image.Image:
         """Its pixels alone: what a camera or a scanner wrote into the file stays behind."""
         image = self.open()
-        image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+        image.thumbnail((side, side))
         return Image.frombytes(image.mode, image.size, image.tobytes())
 
 
@@ -78,10 +83,14 @@ def _pictures(item: object, number: int) -> Iterable[Picture]:
             raise InputError(f"{name}: has no images. Name a folder with {', '.join(SUFFIXES)} files.")
         return [_stored(str(Path(name, below)), path / below) for below in found]
     if path.is_file():
-        is_manifest = name.lower().endswith(spreadsheet.SUFFIXES)
-        return [_stored(*listed) for listed in (images_listed_in(path) if is_manifest else [(name, path)])]
+        if path.suffix.lower() == ".npz":
+            raise InputError(f"{name}: is a features file, which holds no images. {_SCORE_IT.format(name)}")
+        listed = images_listed_in(path) if is_manifest(name) else [(name, path)]
+        return [_stored(*one) for one in listed]
     if name == PHANTOM.name:
         return _phantom_sample()
+    if name in BUILT_IN:
+        raise InputError(f"{name}: is a whole dataset. Name a folder of its images. {_SCORE_IT.format(name)}")
     raise InputError(f"'{name}': is no file or folder. Name images, folders of them, or a manifest.")
 
 
@@ -95,6 +104,4 @@ def _phantom_sample() -> Iterator[Picture]:
     for label in phantom.classes:
         by_group = {one.group: one for one in phantom.examples if (one.split, one.label) == ("test", label)}
         for one in list(by_group.values())[:PHANTOM_IMAGES_A_CLASS]:
-            yield Picture(
-                f"synthetic {label} {one.id}", partial(phantom.content.open, one), digest=one.digest
-            )
+            yield Picture.of(one, phantom.content, f"synthetic {label} {one.id}")

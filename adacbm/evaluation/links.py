@@ -1,7 +1,8 @@
 """The pairs of a concept and a class in which it has a say. In AdaCBM a concept has one; in LaBo, all."""
 
 import difflib
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,23 +12,27 @@ from numpy.typing import NDArray
 
 from adacbm.concepts.pool_files import trimmed
 from adacbm.errors import InputError
+from adacbm.evaluation.explanation import marked
 from adacbm.evaluation.meaning import agreements_of
 from adacbm.models.base import ConceptModel
 from adacbm.models.checkpoint import ModelDescription
+
+IMAGES_AT_ONCE = 64
 
 
 class Links:
     def __init__(self, model: ConceptModel, description: ModelDescription) -> None:
         self.model = model
-        self._rows, self.labels = model.links().nonzero().numpy().T
-        self.phrases = np.array(description.phrases, dtype=object)[self._rows]
+        self._rows, self._labels = model.links().nonzero().numpy().T
+        self._phrases = np.array(description.phrases, dtype=object)[self._rows]
         classes, head = np.array(description.classes, dtype=object), model.head()
-        weights = head.weights.double().numpy()[self._rows, self.labels]
-        mean_responses = np.array(description.by_concept.get("mean_response", 0), dtype=float)
+        self.bias = pd.Series(head.bias.double().numpy(), classes, name="bias")
+        weights = head.weights.double().numpy()[self._rows, self._labels]
+        mean_responses = np.array(description.by_concept["mean_response"], dtype=float)
         self.table = pd.DataFrame(
             {
-                "class": classes[self.labels],
-                "concept": self.phrases,
+                "class": classes[self._labels],
+                "concept": self._phrases,
                 "selected_for": classes[model.mask.argmax(dim=1).numpy()][self._rows],
                 "weight": weights,
                 "usual": weights * (mean_responses + head.offsets.numpy())[self._rows],
@@ -35,21 +40,42 @@ class Links:
             }
         )
 
-    def contributions(self, x: torch.Tensor) -> NDArray[Any]:
-        """Images × links, as are the cosines."""
-        return self.model.contributions(x).numpy()[:, self._rows, self.labels].astype(float)
+    def tables(self, features: torch.Tensor, excluded: NDArray[np.bool_]) -> Iterator[pd.DataFrame]:
+        """For each image the `table`, with `contribution`, `cosine` and `excluded`."""
+        for x in features.split(IMAGES_AT_ONCE):
+            cosines = self.model.cosines(x).numpy()[:, self._rows].astype(float)
+            for contribution, cosine in zip(self._contributions(x), cosines, strict=True):
+                yield self.table.assign(contribution=contribution, cosine=cosine, excluded=excluded)
 
-    def cosines(self, x: torch.Tensor) -> NDArray[Any]:
-        return self.model.cosines(x).numpy()[:, self._rows].astype(float)
+    def decisions(
+        self, features: torch.Tensor, excluded: NDArray[np.bool_], top: int
+    ) -> Iterator[tuple[NDArray[Any], dict[str, Any]]]:
+        """Each image's logits, and the columns of its top concepts: what `tables` tell, without their cost."""
+        bias, phrases = self.bias.to_numpy(), [marked(row) for row in self.table.to_dict("records")]
+        own = [np.flatnonzero(~excluded & (self._labels == label)) for label in range(len(bias))]
+        ranks = range(1, min(top, max(map(len, own))) + 1)
+        for scores in (row for x in features.split(IMAGES_AT_ONCE) for row in self._contributions(x)):
+            logits = bias + np.array([scores[of_class].sum() for of_class in own])
+            winners = own[logits.argmax()]
+            ranked = winners[np.argsort(-scores[winners], kind="stable")][: len(ranks)]
+            reasons = {}
+            for rank, at in itertools.zip_longest(ranks, ranked):
+                reasons[f"concept_{rank}"] = None if at is None else phrases[at]
+                reasons[f"contribution_{rank}"] = None if at is None else scores[at]
+            yield logits, reasons
 
     def named_by(self, exclude: Iterable[str]) -> NDArray[np.bool_]:
         """A phrase that several classes have goes for each."""
-        own = [trimmed(phrase).casefold() for phrase in self.phrases]
+        own = [trimmed(phrase).casefold() for phrase in self._phrases]
         asked = {trimmed(phrase).casefold(): phrase for phrase in exclude}
         for plain, phrase in asked.items():
             if plain not in own:
                 nearest = difflib.get_close_matches(plain[:200], set(own), n=1)
                 fix = "Copy one from the model card or from an explanation."
-                fix = f"Did you mean '{self.phrases[own.index(nearest[0])]}'?" if nearest else fix
+                fix = f"Did you mean '{self._phrases[own.index(nearest[0])]}'?" if nearest else fix
                 raise InputError(f"exclude: the model has no concept '{phrase}'. {fix}")
         return np.array([phrase in asked for phrase in own], dtype=bool)
+
+    def _contributions(self, x: torch.Tensor) -> NDArray[Any]:
+        """Images × links."""
+        return self.model.contributions(x).numpy()[:, self._rows, self._labels].astype(float)

@@ -32,7 +32,7 @@ class Meaning:
                 for name in ("accuracy", "words_accuracy", "agreement_within_class")
             )
             if accuracy is not None and words is not None:
-                counts = model.counts.get(split) or [1] * len(model.classes)
+                counts = model.counts[split]
                 return cls(split, accuracy, words, max(counts) / sum(counts), agreement)
         return None
 

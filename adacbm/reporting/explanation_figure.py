@@ -50,7 +50,7 @@ def draw_explanations(explanations: Sequence[Explanation], top: int = 5) -> Figu
     """A row for each image."""
     bars = max(4, *(len(case.contrast(top)) + 2 for case in explanations))
     first = explanations[0]
-    footer = [*about_meaning(first.meaning), *about_marks(first), f"{ABOUT_CONCEPTS} {NOT_A_DEVICE}"]
+    footer = [*about_meaning(first.meaning), *about_marks(first.concepts), f"{ABOUT_CONCEPTS} {NOT_A_DEVICE}"]
     heights = [*(_TITLES_HEIGHT + bars * _BAR_HEIGHT for _ in explanations), (len(footer) + 1) * _LINE_HEIGHT]
     figure = Figure(figsize=(WIDTH, sum(heights)), dpi=min(200, _MAX_PIXELS / sum(heights)))
     figure.set_layout_engine("constrained", h_pad=0.08, hspace=0)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from adacbm.evaluation.meaning import LOW_AGREEMENT, Meaning
 
 if TYPE_CHECKING:
-    from adacbm.evaluation.explanation import Explanation
+    import pandas as pd
 
 NOT_A_DEVICE = (
     "For research only. This is not a medical device, and must not be used to diagnose or treat anyone."
@@ -31,9 +31,8 @@ ABOUT_REVERSED = (
 )
 
 
-def about_marks(case: "Explanation") -> list[str]:
-    """Those that its model's concepts have."""
-    concepts = case.concepts
+def about_marks(concepts: "pd.DataFrame") -> list[str]:
+    """Those that a model's concepts have."""
     marks = {
         ABOUT_CROSSES: concepts["selected_for"] != concepts["class"],
         ABOUT_REVERSED: concepts["weight"] < 0,

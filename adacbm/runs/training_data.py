@@ -41,8 +41,7 @@ def overlaps(
 
 
 def _seen(dataset: Dataset, cell: Cell, data_root: Path) -> list[Example]:
-    """Validation counts, as it chooses among models."""
     data = split_dataset(dataset, SplitSettings.read(cell.settings), data_root)
     if not data.fingerprint.startswith(cell.data.rpartition("@")[2]):
         raise InputError(f"{dataset.name}: has changed since the launch.")
-    return [*data.parts["train"], *data.parts.get("val", ())]
+    return data.seen

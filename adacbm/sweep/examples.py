@@ -10,6 +10,7 @@ from pathlib import Path
 
 from adacbm.data.dataset import Example, Images
 from adacbm.errors import InputError
+from adacbm.evaluation.inputs import Picture
 from adacbm.files import digest, read_record, write, write_json
 from adacbm.runs.best import Choice
 from adacbm.runs.identity import Materials
@@ -23,7 +24,7 @@ from adacbm.tracking.summary_files import EXAMPLES_FORMAT, best_of_each_dataset,
 OF_EACH_KIND = 2
 MAX_EXAMPLES = 200  # Of one dataset.
 TOP_CONCEPTS = 3
-THUMBNAIL = (256, 256)
+THUMBNAIL_SIDE = 256
 
 
 def write_examples(cells: Sequence[PlannedCell], results: Results, store: RunStore) -> None:
@@ -85,11 +86,8 @@ def _pick(examples: Sequence[Example], predictions: list[dict[str, str]]) -> lis
 
 
 def _thumbnail(images: Images, example: Example, folder: Path) -> str:
-    """Pixels alone: a file's metadata may name a patient."""
-    image, content = images.open(example).convert("RGB"), io.BytesIO()
-    image.thumbnail(THUMBNAIL)
-    image.info.clear()
-    image.save(content, "PNG")
+    content = io.BytesIO()
+    Picture.of(example, images).thumbnail(THUMBNAIL_SIDE).save(content, "PNG")
     name = f"{digest(content.getvalue())[:16]}.png"
     write(folder / name, content.getvalue())
     return name

@@ -2,10 +2,12 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from adacbm.files import read_csv
 from tests import tiny
+from tests.encoders import tiny_models
 
 OTHER = tiny.arrays(60, seed=1) | {"groups": np.char.add("visitor-", np.arange(60).astype(str))}
 LAUNCH = ("sweep", "tiny.yaml", "--executor", "local")
@@ -48,7 +50,12 @@ def test_overlap_is_counted_or_said_to_be_unchecked(adacbm, trained):
     tiny.write_features("bare.npz", **OTHER | {"groups": None})
     assert "unchecked by patient, as this set has no groups" in warnings("tiny", "bare.npz")
     assert "a checkpoint does not list its images" in warnings(trained, "kin.npz")
-    assert "60 of its 60 images have a group" in warnings(trained, "kin.npz", "--trained-on", "tiny.npz")
+    assert "48 of its 60 images have a group" in warnings(trained, "kin.npz", "--trained-on", "tiny.npz")
+    assert "60 of its 60 images are also" in warnings(trained, "kin.npz", "--trained-on", "kin.npz")
+    assert "144 of its 180 images are also" in warnings(trained, "tiny.npz")
+    assert warnings(trained, "tiny.npz", "--split", "test", "--trained-on", "tiny.npz") == ""
+    tiny.write_features("some.npz", **OTHER | {"groups": ["", *OTHER["groups"][1:]]})
+    assert "unchecked by patient for the images that have no group" in warnings("tiny", "some.npz")
     tiny.write_features(**tiny.arrays(seed=2))
     assert "tiny.npz: has changed since the launch" in warnings("tiny", "other.npz")
 
@@ -99,6 +106,25 @@ def test_bad_input_stores_nothing(adacbm, trained):
         result = adacbm("evaluate", *arguments.split())
         assert (result.status, message in result.err) == (2, True), result.err
     assert not Path("outputs/evaluations").exists()
+
+
+def test_each_model_that_trained_its_encoder_is_scored_with_its_own(adacbm):
+    tiny_models.write_dataset(20)
+    tiny_models.save_transformers(Path("encoder"))
+    settings = "dataset=scans encoder=encoder model=linear,finetune seeds=2 wandb.mode=disabled"
+    quick = "train.epochs=1 train.encoder_lr=0.01 --name tiny --executor local"
+    assert adacbm("train", *settings.split(), *quick.split()).status == 0
+    assert "scored 4 of 4" in adacbm("evaluate", "tiny", "--on", "scans").out
+    for run in column("run_id"):
+        stored, again = (
+            pd.read_csv(Path("outputs", file), index_col="id").filter(like="logit/")
+            for file in (f"runs/{run}/predictions.csv", f"evaluations/scans/{run}.csv")
+        )
+        np.testing.assert_allclose(again.loc[stored.index], stored, atol=5e-3)
+
+    assert adacbm("data", "embed", "scans", "--encoder", "encoder", "--to", "frozen.npz").status == 0
+    assert "passed over 2 runs" in adacbm("evaluate", "tiny", "--on", "frozen.npz").err
+    assert "(finetune) has no concepts" in adacbm("audit", f"outputs/runs/{run}", "--on", "scans").err
 
 
 def test_models_of_other_classes_are_passed_over_and_a_named_dataset_needs_its_file(adacbm, tiny_sweep):

@@ -90,6 +90,8 @@ def test_shares_are_a_concepts_part_of_the_lead_beyond_its_training_mean(runs, n
             is_own = concept["concept"].startswith(f"trait {tiny.CLASSES.index(case.prediction)}")
             assert marked(concept).startswith("×") != is_own
             assert ("(reversed)" in marked(concept)) == (concept["weight"] < 0)
+        predicted = load_classifier(file).predict(case.picture, top=99).filter(like="concept_").iloc[0]
+        assert list(predicted.dropna()) == [*map(marked, case.top(99).to_dict("records"))]
 
 
 def test_a_class_with_no_concept_is_explained_by_its_bias(adacbm, runs):
@@ -114,7 +116,8 @@ def test_what_a_model_cannot_do_is_refused(adacbm, runs):
         (["audit", runs["logistic"], "--on", "tiny.npz"], "audit: this model (logistic) has no concepts"),
         (["concepts", "show", runs["linear"]], "its model has no concepts"),
         (["predict", "model", "a.png", "--calibrated"], "has no temperature"),
-        (["audit", "model", "--on", "tiny.npz"], "lacks the checks"),
+        (["predict", "model", "tiny.npz"], "evaluate MODEL --on tiny.npz"),
+        (["explain", "model", "bccd"], "bccd: is a whole dataset"),
         (["audit", runs["labo"], "--on", "other.npz"], "holds embeddings by hf:nobody/other"),
         (["audit", runs["labo"], "--on", "other.npz", "--to", "a.png"], "End it in .html"),
     ]:
@@ -174,7 +177,7 @@ def test_training_images_are_never_audited_silently(runs, monkeypatch):
     assert re.match(r"90 images of part.npz Overlap .* unchecked", " ".join(chosen("part.npz")))
     assert re.match(r"18 test images of given.npz Overlap .* unchecked", " ".join(chosen("given.npz")))
     assert "of its 90 images are also in the training" in chosen("part.npz", trained_on=features())[1]
-    with pytest.raises(InputError, match="has no val split"):
+    with pytest.raises(InputError, match="comes with no val split"):
         chosen("part.npz", split="val")
     monkeypatch.setattr(audit_images, "MAX_IMAGES", 40)
     assert chosen("part.npz")[0] == "40 drawn from the 90 images of part.npz"

@@ -94,6 +94,7 @@ def test_the_patient_is_the_default_group_and_is_hashed(scans, table, opened, sp
         write_frozen_split(Path("frozen.csv"), data)
         assert split("frozen.csv").fingerprint == data.fingerprint
     assert {one.group for one in data.dataset.examples} == {None}
+    assert not opened("clinic.csv", "group: null").grouped_by
     assert len(gather("scans")) == 40
 
 
@@ -104,6 +105,13 @@ def test_a_column_outranks_the_tag_and_still_shows_an_overlap(scans, table, open
     tagged = opened("scans")
     others = [one for one in tagged.examples if not one.id.endswith(".DCM")]
     assert "2 of its 2 images have a group" in overlap(named, tagged, others)[1]
+
+
+def test_a_patient_with_leading_zeros_is_one_in_a_tag_and_in_a_column(table, opened, put):
+    write_dicom("scans/a/0.dcm", PatientID="007")
+    put("photo.jpg")
+    named = opened(table([["image", "label", "patient"], ["photo.jpg", "a", "007"]]))
+    assert "1 of its 1 images have a group" in overlap(named, tagged := opened("scans"), tagged.examples)[0]
 
 
 def test_one_id_for_everyone_names_the_way_out(scans, split):

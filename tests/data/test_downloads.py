@@ -1,7 +1,9 @@
 """Against a server of our own, on loopback."""
 
+import dataclasses
 import io
 import pickle
+import re
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -10,9 +12,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from adacbm.data import addresses
 from adacbm.data.catalog import BUILT_IN
 from adacbm.data.downloads import can_fetch, fetch, is_whole
+from adacbm.data.transfer import Download, retrieve
 from adacbm.errors import Absent, InputError
 
 ROOT = Path("data")
@@ -65,8 +67,12 @@ def server(workspace, monkeypatch):
 
     with HTTPServer(("127.0.0.1", 0), Handler) as http:
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        for host in ("GITHUB", "DATAVERSE"):
-            monkeypatch.setattr(addresses, host, f"http://127.0.0.1:{http.server_port}")
+
+        def from_here(download, folder):
+            url = f"http://127.0.0.1:{http.server_port}{re.sub('^https://[^/]+', '', download.url)}"
+            return retrieve(dataclasses.replace(download, url=url), folder)
+
+        monkeypatch.setattr("adacbm.data.downloads.retrieve", from_here)
         for name in ("bccd", "ham10000"):
             monkeypatch.setitem(vars(BUILT_IN[name]), "size", 2)
         threading.Thread(target=http.serve_forever, args=(0.01,)).start()
@@ -155,10 +161,24 @@ def test_a_partial_copy_is_completed_and_keeps_its_files(put):
     assert Path("data/ham10000/images/ISIC_1.jpg").read_text() == "mine"
 
 
+def test_a_new_dataset_needs_only_its_line_in_the_catalog(adacbm, monkeypatch):
+    new = dataclasses.replace(
+        BUILT_IN["bccd"],
+        name="new",
+        count=lambda root: len(list(root.glob("new/*.jpg"))),
+        size=1,
+        downloads=(Download("https://example.invalid/3172585", "new", members=r"(\w+\.jpg)"),),
+    )
+    monkeypatch.setitem(BUILT_IN, "new", new)
+    assert "new is ready" in adacbm("data", "fetch").out
+    assert "new: present, 1 image" in adacbm("data", "list").out
+    assert "there is no such pool for new" in adacbm("concepts", "show", "bundled", "--dataset", "new").err
+
+
 def test_what_can_not_be_fetched(server):
     assert [name for name in [*BUILT_IN, "paper"] if can_fetch(name)] == ["bccd", "ham10000", "paper"]
     fetch("phantom", ROOT)
-    with pytest.raises(Absent, match="Kaggle login"):
+    with pytest.raises(Absent, match="prints the steps"):
         fetch("dr", ROOT)
     with pytest.raises(InputError, match="Did you mean 'bccd'"):
         fetch("bcd", ROOT)

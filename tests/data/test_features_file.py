@@ -1,3 +1,4 @@
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +34,13 @@ def test_written_features_read_back(left_out, opened):
     assert again.examples == sorted(dataset.examples, key=lambda one: one.id)
     assert again.content.encoder == tiny.ENCODER
     assert not left_out.keys() & set(np.load("again.npz"))
+
+
+def test_an_image_with_no_split_among_others_is_written_as_it_trains(opened):
+    dataset = opened(tiny.write_features())
+    dataset.examples[0] = dataclasses.replace(dataset.examples[0], split=None)
+    write_features_file(Path("again.npz"), dataset, dataset.content)
+    assert opened("again.npz").examples[0].split == "train"
 
 
 def test_renamed_classes_of_a_built_in_dataset_read_back(opened):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from adacbm.errors import InputError
 from adacbm.evaluation.classifier import load_classifier
-from adacbm.evaluation.explanation import Explanation, as_per_cent
+from adacbm.evaluation.explanation import Explanation, as_per_cent, marked
 from tests.tiny import CLASSES, WIDTH
 from tests.trained import PHRASES, SHARED_PHRASE, random_model, write_model, write_scans
 
@@ -41,7 +41,7 @@ def test_a_stored_model_explains_and_predicts_what_its_forward_gives(workspace, 
         table[[f"probability/{name}" for name in CLASSES]], model(x).softmax(1), atol=1e-5
     )
     assert list(table["prediction"]) == [CLASSES[label] for label in model(x).argmax(1)]
-    assert list(table["concept_1"]) == [case.top(1)["concept"].item() for case in explanations]
+    assert list(table["concept_1"]) == [marked(case.top(1).iloc[0]) for case in explanations]
     cosines = torch.cosine_similarity(
         model.image_adapter(x)[:, None], model.text_adapter(model.concepts), dim=2
     )
@@ -57,7 +57,7 @@ def test_excluding_a_phrase_is_zeroing_its_weight_in_every_class_that_has_it(wor
     np.testing.assert_allclose([case.logits for case in explanations], model(x), atol=1e-5)
     np.testing.assert_allclose([case.before.logits for case in explanations], before, atol=1e-5)
     np.testing.assert_allclose(table.filter(like="probability/"), model(x).softmax(1), atol=1e-5)
-    assert SHARED_PHRASE not in table.to_numpy()
+    assert SHARED_PHRASE not in table.to_csv()
     assert all(SHARED_PHRASE not in list(case.top()["concept"]) for case in explanations)
 
 

@@ -25,7 +25,8 @@ def test_it_is_of_validation_or_else_of_test_and_says_which():
     test = {"test/accuracy": 0.8, "test/words_accuracy": 0.4, "test/agreement_within_class": 0.1}
     val = {"val/accuracy": 0.9, "val/words_accuracy": 0.5, "val/agreement_within_class": 0.2}
     by_concept = {"val/agreement_within_class": [0.2], "test/agreement_within_class": [0.1]}
-    model = ModelDescription({}, ["a", "b"], ["x"], "", "", 1, 1, test, by_concept, counts={"test": [3, 1]})
+    counts = {"val": [1, 1], "test": [3, 1]}
+    model = ModelDescription({}, ["a", "b"], ["x"], "", "", 1, 1, test, by_concept, counts=counts)
     assert (Meaning.of(model), agreements_of(model)) == (Meaning("test", 0.8, 0.4, 0.75, 0.1), [0.1])
     model = dataclasses.replace(model, metrics=test | val)
     assert "On the validation images the accuracy is 90.0 %, and 50.0 % from" in Meaning.of(model).summary
