@@ -45,6 +45,16 @@ def file_name(text: str) -> str:
     return re.sub(r"[^\w.=,+-]+", "_", text).strip("._")
 
 
+def without_folders(text: str) -> str:
+    """For text that leaves the machine. A server of one's own often names its language model by a path."""
+    return re.sub(r"(?<![\w:/.-])[~.]*/\S*/", "", text)
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def digest(content: object) -> str:
     """SHA-256 of bytes, or of anything that JSON can hold."""
     data = content if isinstance(content, bytes) else json.dumps(content, sort_keys=True).encode()

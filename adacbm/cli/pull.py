@@ -42,7 +42,7 @@ def pull(
     from adacbm.cli import show_pull
     from adacbm.models.checkpoint import FILE_NAME
     from adacbm.reporting.model_card import model_card
-    from adacbm.runs.best import choose_best, choose_run, dataset_of
+    from adacbm.runs.best import choose_best, choose_run
     from adacbm.runs.plan_record import PlanRecord
     from adacbm.runs.pulled_folder import check_folder, fill_folder, folders_for, other_models
     from adacbm.runs.results import Results
@@ -71,7 +71,7 @@ def pull(
         results = Results(plan, store)
         choices = choose_best(results, conditions, metric) if run is None else [choose_run(results, run)]
         cells = cells_where(plan, conditions) if run is None else [choices[0].member.cell]
-        folders = folders_for(map(dataset_of, cells), to)
+        folders = folders_for((cell.dataset for cell in cells), to)
         for choice in choices:
             check_folder(folders[choice.dataset], with_encoder)
         for choice in choices:
@@ -81,7 +81,7 @@ def pull(
             fill_folder(
                 folders[choice.dataset],
                 store.folder(choice.member.run_id) / FILE_NAME,
-                model_card(choice, results, store),
+                model_card(choice, plan, store),
                 with_encoder,
                 encoder or plan.paths.get(str(choice.member.cell.settings["encoder"])),
             )

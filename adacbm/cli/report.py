@@ -12,7 +12,7 @@ from adacbm.files import shown
 from adacbm.terminal import say
 
 if TYPE_CHECKING:
-    from adacbm.reporting.sweep_files import ImageAccess
+    from adacbm.reporting.figures.lineup import ImageAccess
     from adacbm.runs.results import Results
 
 
@@ -44,8 +44,8 @@ def report(
 ) -> None:
     """Write a stored sweep's tables, figures and report.html, or pivot sweeps anew. Trains nothing."""
     from adacbm.cli.show_results import show_tables
+    from adacbm.reporting.figures.lineup import ImageAccess
     from adacbm.reporting.pivots import Pivot, pivot_tables
-    from adacbm.reporting.sweep_files import ImageAccess
     from adacbm.reporting.table_files import save_tables
     from adacbm.runs.plan_record import PlanRecord
     from adacbm.runs.results import Results
@@ -73,7 +73,8 @@ def report(
 
 def _report_on(results: "Results", images: "ImageAccess", only: str | None) -> None:
     from adacbm.cli.show_results import show_failures, show_results, show_tables
-    from adacbm.reporting.further_tables import MAX_RUNS, concept_tables, further_tables
+    from adacbm.reporting.further_tables import concept_tables, further_tables
+    from adacbm.reporting.intervals import MAX_RUNS
     from adacbm.reporting.sweep_files import write_concept_tables, write_report, write_sweep_files
     from adacbm.reporting.table_files import save_tables, tables_of
 
@@ -86,7 +87,7 @@ def _report_on(results: "Results", images: "ImageAccess", only: str | None) -> N
     elif only != "figures":
         show_results(results, [table for stem, table in tables.items() if not stem.name.startswith("table_")])
     show_failures(results.failures())
-    if len(results.runs) > MAX_RUNS and only != "concepts":
+    if results.size > MAX_RUNS and only != "concepts":
         say(
             f"With over {MAX_RUNS:,} runs, only the plain tables are made. For intervals, narrow with --where."
         )

@@ -7,12 +7,11 @@ from adacbm.cli.grids import print_grid
 from adacbm.cli.show_results import show_tables
 from adacbm.errors import counted
 from adacbm.evaluation.by_class import class_figures
-from adacbm.evaluation.names import metric_of, split_of
+from adacbm.evaluation.names import as_figure, metric_of, split_of
 from adacbm.files import shown
 from adacbm.reporting.model_card import class_rows
 from adacbm.reporting.table_files import specs_of
 from adacbm.reporting.tables import make_table
-from adacbm.runs.best import as_figure
 from adacbm.runs.evaluations import Evaluation
 from adacbm.runs.results import Results
 from adacbm.terminal import say, warn

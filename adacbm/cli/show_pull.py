@@ -51,3 +51,5 @@ def show_ending(
     say(f"  {program('adacbm')} predict {arguments} --to predictions.csv")
     if model.phrases:
         say(f"  {program('adacbm')} explain {arguments} --to casebook.html")
+        data = "phantom" if images == "phantom" else "DATASET"
+        say(f"  {program('adacbm')} audit {shlex.join([shown(folder), '--on', data, *plugins])}")

@@ -8,10 +8,11 @@ from collections.abc import Collection, Mapping
 from adacbm.cli.grids import print_grid
 from adacbm.data.dataset import SPLIT_TITLES
 from adacbm.errors import InputError, counted, some_of
-from adacbm.evaluation.names import METRICS
+from adacbm.evaluation.names import METRICS, as_figure
 from adacbm.reporting.table import Table
 from adacbm.reporting.table_files import tables_of
-from adacbm.runs.best import as_figure, choose_best, controls_of
+from adacbm.runs.best import choose_best
+from adacbm.runs.contenders import controls_of
 from adacbm.runs.folds import NEED_PREDICTIONS, is_pooled
 from adacbm.runs.plan_record import Cell
 from adacbm.runs.results import Results
@@ -44,7 +45,7 @@ def show_tables(tables: Collection[Table]) -> None:
 
 
 def show_best(results: Results, among_at_least: int) -> None:
-    cells = Counter(str(cell.settings["dataset"]) for cell in results.pooled().plan.cells)
+    cells = Counter(cell.dataset for cell in results.pooled().plan.cells)
     has_controls = any(map(controls_of, results.plan.cells))
     with contextlib.suppress(InputError):  # Nothing has finished, or there is no validation to choose by.
         for choice in choose_best(results):

@@ -1,7 +1,6 @@
 """What files hold (their digests, their patients), remembered so that an unchanged file is read once."""
 
 import contextlib
-import hashlib
 import json
 import os
 from collections.abc import Callable, Sequence
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from adacbm.data import dicom
 from adacbm.errors import InputError
-from adacbm.files import absolute, cache_folder, digest, shown, write
+from adacbm.files import absolute, cache_folder, digest, file_digest, shown, write
 from adacbm.terminal import progress
 
 _FILES_PER_STEP = 50
@@ -17,7 +16,7 @@ _FILES_PER_STEP = 50
 
 def file_digests(folder: Path, names: Sequence[str]) -> list[str]:
     """The SHA-256 of each file. `names` are relative to `folder`."""
-    return _remembered("digests-v1", _sha256, folder, names)
+    return _remembered("digests-v1", file_digest, folder, names)
 
 
 def file_patients(folder: Path, names: Sequence[str]) -> dict[str, str]:
@@ -26,11 +25,6 @@ def file_patients(folder: Path, names: Sequence[str]) -> dict[str, str]:
         return {}
     patients = _remembered("patients-v1", dicom.patient_of, folder, files)
     return {name: patient for name, patient in zip(files, patients, strict=True) if patient}
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _remembered(kind: str, read: Callable[[Path], str], folder: Path, names: Sequence[str]) -> list[str]:

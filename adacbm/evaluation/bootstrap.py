@@ -27,8 +27,12 @@ class Interval:
     low: float
     high: float
     groups: int
-    p: float | None = None
-    """Of a difference: two-sided, against none."""
+
+
+@dataclass(frozen=True)
+class Difference(Interval):
+    p: float
+    """Two-sided, against none."""
 
 
 @dataclass(frozen=True)
@@ -44,18 +48,23 @@ class Resampled:
         if self.metric == "loss":
             factor = math.exp(min(reach / self.value, 50)) if self.value else 1
             return Interval(self.value, self.value / factor, self.value * factor, groups)
-        least = -1 if self.metric == "kappa" else 0
+        least = self._least
         low, high = self._wilson((self.value - least) / (1 - least), reach / (1 - least))
         return Interval(self.value, least + (1 - least) * low, least + (1 - least) * high, groups)
 
-    def minus(self, other: "Resampled") -> Interval:
+    def minus(self, other: "Resampled") -> Difference:
         """Both must be of the same groups, which are then drawn alike."""
         value, error = self.value - other.value, self._error(self.replicates - other.replicates)
         t = abs(value) / error if error else math.inf if value else 0
-        reach = self._quantile * error
-        return Interval(
-            value, value - reach, value + reach, len(self.shares), 2 * float(stdtr(self._freedom, -t))
-        )
+        groups, reach = len(self.shares), self._quantile * error
+        all_lean_one_way = 2 * 0.5**groups  # By chance: no evidence from so many groups is stronger.
+        p = max(2 * float(stdtr(self._freedom, -t)), all_lean_one_way)
+        widest = math.inf if self.metric == "loss" else 1 - self._least
+        return Difference(value, max(value - reach, -widest), min(value + reach, widest), groups, p)
+
+    @property
+    def _least(self) -> int:
+        return -1 if self.metric == "kappa" else 0
 
     @property
     def _effective_groups(self) -> float:

@@ -12,6 +12,15 @@ class Metric:
     """Stored as a fraction, shown in per cent."""
     higher_is_better: bool = True
 
+    @property
+    def scale(self) -> int:
+        """From what is stored to what is shown."""
+        return 100 if self.is_fraction else 1
+
+    @property
+    def digits(self) -> int:
+        return 1 if self.is_fraction else 3
+
 
 METRICS = {
     "accuracy": Metric("accuracy"),
@@ -38,6 +47,11 @@ METRIC_KEYS = tuple(f"{split}/{name}" for split in SPLITS for name in METRICS)
 def metric_of(key: str) -> Metric:
     """For a key such as `val/accuracy`."""
     return METRICS[key.partition("/")[2]]
+
+
+def as_figure(key: str, value: float) -> str:
+    metric = metric_of(key)
+    return f"{metric.scale * value:.{metric.digits}f}" + " %" * metric.is_fraction
 
 
 def split_of(key: str) -> str:

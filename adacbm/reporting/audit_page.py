@@ -2,20 +2,19 @@
 
 from pathlib import Path
 
-from PIL import ImageOps
-
 from adacbm.data.dataset import Images
 from adacbm.encoders.matching import readable
 from adacbm.evaluation import interventions
 from adacbm.evaluation.audit import Audit
+from adacbm.evaluation.inputs import Picture
 from adacbm.evaluation.meaning import agreement_text, is_low
 from adacbm.reporting import audit_text
-from adacbm.reporting.casebook import data_url, write_page
+from adacbm.reporting.pages import data_url, write_page
 from adacbm.terminal import progress
 
 FORMAT = 1
 MAX_GALLERIES = 200
-_THUMBNAIL = (176, 176)
+_THUMBNAIL_SIDE = 176
 
 
 def write_audit(audit: Audit, path: Path) -> None:
@@ -49,8 +48,7 @@ def _pictures(audit: Audit, positions: list[int]) -> dict[int, str]:
     if isinstance(dataset.content, Images):
         with progress("Reading images", len(positions)) as bar:
             for at in positions:
-                image = ImageOps.contain(dataset.content.open(dataset.examples[at]), _THUMBNAIL)
-                image.info.clear()
+                image = Picture.of(dataset.examples[at], dataset.content).thumbnail(_THUMBNAIL_SIDE)
                 pictures[at] = data_url(image, quality=80)
                 bar.advance(1)
     return pictures

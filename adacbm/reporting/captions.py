@@ -10,6 +10,7 @@ from adacbm.evaluation.weighted import FROM_PREDICTIONS
 from adacbm.runs.folds import is_pooled
 from adacbm.runs.plan_record import Cell, DataSummary, PlanRecord
 from adacbm.runs.results import Results
+from adacbm.sections import SplitSettings
 from adacbm.settings import as_text
 
 
@@ -28,7 +29,7 @@ def notes_on(results: Results, keys: Sequence[str], spread: bool = True) -> list
     """For a table of these metrics. `spread` is whether it shows a deviation beside each mean."""
     plan = results.plan
     notes = [_runs(plan, spread), *_splits(plan), *_folds(plan, keys), *search_notes(plan), *plan.idle_axes()]
-    notes += (caveat for data in plan.data.values() for caveat in caveats_of(data))
+    notes += caveats_on(plan)
     for name in dict.fromkeys(map(split_of, keys)):
         for data in (run.external[name] for run in results.runs.values() if name in run.external):
             images = counted(sum(data.counts[name].values()), "image")
@@ -81,7 +82,9 @@ def _splits(plan: PlanRecord) -> Iterator[str]:
             )
         elif folds:
             images += f" in fold {_values(cells, 'split.fold')} of {folds}"
-        yield f"{name}: {images} (split.source={_values(cells, 'split.source') or 'given'})."
+        sources = _values(cells, "split.source") or "given"
+        is_ignored = folds and "ungrouped" not in sources
+        yield f"{name}: {images}." if is_ignored else f"{name}: {images} (split.source={sources})."
 
 
 def _folds(plan: PlanRecord, keys: Sequence[str]) -> Iterator[str]:
@@ -94,13 +97,32 @@ def _folds(plan: PlanRecord, keys: Sequence[str]) -> Iterator[str]:
             yield f"{what} is the mean of the folds, weighted by their images."
 
 
+def caveats_on(plan: PlanRecord) -> Iterator[str]:
+    """Of the sweep's own data. One that holds for only some splits of a dataset says for which."""
+    caveats = {key: caveats_of(data) for key, data in plan.data.items()}
+    for dataset in dict.fromkeys(cell.dataset for cell in plan.cells):
+        cells = [cell for cell in plan.cells if cell.dataset == dataset]
+        for caveat in dict.fromkeys(caveat for cell in cells for caveat in caveats[cell.data]):
+            concerned = [cell for cell in cells if caveat in caveats[cell.data]]
+            apart = [
+                f"{key}={_values(concerned, key)}"
+                for key in SplitSettings.declared()
+                if 0 < len(_distinct_values(concerned, key)) < len(_distinct_values(cells, key))
+            ]
+            yield f"{caveat} (With {'; '.join(apart)}.)" if apart else caveat
+
+
 def caveats_of(data: DataSummary) -> list[str]:
     synthetic = [f"{data.name} is synthetic: its figures say nothing about real images."] * data.synthetic
     return synthetic + [f"{data.name}: {caveat}" for caveat in data.caveats]
 
 
 def _values(cells: Iterable[Cell], key: str) -> str:
-    return ", ".join(dict.fromkeys(as_text(cell.settings.get(key)) for cell in cells))
+    return ", ".join(_distinct_values(cells, key))
+
+
+def _distinct_values(cells: Iterable[Cell], key: str) -> list[str]:
+    return list(dict.fromkeys(as_text(cell.settings[key]) for cell in cells if key in cell.settings))
 
 
 def _range(numbers: set[int]) -> str:

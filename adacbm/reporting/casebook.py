@@ -1,19 +1,13 @@
 """The casebook: one page with every image and number in it, on which a reader can tick concepts off."""
 
-import base64
-import io
 from collections.abc import Sequence
 from pathlib import Path
 
-from PIL.Image import Image
-
 from adacbm.evaluation.explanation import Explanation, marked
 from adacbm.evaluation.meaning import agreement_text
-from adacbm.files import write
-from adacbm.reporting import notices
-from adacbm.reporting.pages import TEMPLATES
+from adacbm.reporting.pages import data_url, write_page
 
-FORMAT = 2
+FORMAT = 1
 
 
 def write_casebook(explanations: Sequence[Explanation], path: Path, top: int) -> None:
@@ -33,16 +27,6 @@ def write_casebook(explanations: Sequence[Explanation], path: Path, top: int) ->
         "cases": [_case(case) for case in explanations],
     }
     write_page(path, "casebook.html", book=book, first=explanations[0])
-
-
-def write_page(path: Path, template: str, **values: object) -> None:
-    write(path, TEMPLATES.get_template(template).render(notices=notices, **values))
-
-
-def data_url(image: Image, quality: int) -> str:
-    jpeg = io.BytesIO()
-    image.save(jpeg, "JPEG", quality=quality, subsampling=0)
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
 
 
 def _case(case: Explanation) -> dict[str, object]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from adacbm.evaluation.meaning import Meaning
+from adacbm.files import without_folders
 from adacbm.models.checkpoint import FILE_NAME, read_description
 from adacbm.reporting.figures.lineup import Lineup, only_first
 from adacbm.reporting.notices import ABOUT_CONCEPTS
@@ -24,15 +25,15 @@ def concept_lists(lineup: Lineup) -> list[Table]:
 def _table(lineup: Lineup, cell: Cell, limit: str) -> Table:
     results, run_id = lineup.results, lineup.stored(cell)[0]
     concepts = results.store.table(run_id, "concepts")
+    author = (results.store.result(run_id) or {})["concepts_author"]
     columns: dict[str, Labels] = {"utility": ("", "utility"), "weight": ("", "weight")}
     notes = [
         f"From the cell's first finished run, {run_id}, whose concepts.csv lists all {len(concepts):,}. "
         f"Here each class has at most {MAX_OF_A_CLASS}, by falling weight.",
-        f"Source of the phrases: {(results.store.result(run_id) or {})['concepts_author']}.",
+        f"Source of the phrases: {without_folders(author)}.",
         "Utility: Welch's t between the frozen responses on the class's training images and on all others.",
     ]
-    is_checked = "test/words_accuracy" in results.runs[run_id].metrics
-    if meaning := is_checked and Meaning.of(read_description(results.store.folder(run_id) / FILE_NAME)):
+    if meaning := Meaning.of(read_description(results.store.folder(run_id) / FILE_NAME)):
         # In the header, so that no format shows an agreement without it.
         header = f"agreement (accuracy from the words: {100 * meaning.words_accuracy:.1f} %)"
         columns |= {f"{meaning.split}/{key}": (header, name) for key, name in _AGREEMENTS.items()}
@@ -44,7 +45,7 @@ def _table(lineup: Lineup, cell: Cell, limit: str) -> Table:
     rows = [
         Row((name, concept["concept"]), [_entry(concept.get(key)) for key in columns])
         for name, own in by_class.items()
-        for concept in sorted(own, key=lambda one: -float(one["weight"] or 0))[:MAX_OF_A_CLASS]
+        for concept in sorted(own, key=lambda one: -float(one.get("weight") or 0))[:MAX_OF_A_CLASS]
     ]
     title = f"Concepts of {lineup.title}: {lineup.label(cell)}"
     return Table(

@@ -4,13 +4,13 @@ import contextlib
 from dataclasses import dataclass
 
 from adacbm.errors import InputError, counted, some_of
-from adacbm.evaluation.bootstrap import Interval, holm, welch_p
+from adacbm.evaluation.bootstrap import Difference, Interval, holm, welch_p
 from adacbm.evaluation.names import Metric, metric_of
 from adacbm.evaluation.weighted import FROM_PREDICTIONS
 from adacbm.reporting.captions import capitalised, metric_title, notes_on
-from adacbm.reporting.intervals import COVERS, difference, interval
-from adacbm.reporting.layout import IGNORED, lay_out, runs_of
-from adacbm.reporting.table import BLANK, Entry, Labels, Row, Table, as_shown, figure_text
+from adacbm.reporting.intervals import about_intervals, difference, interval
+from adacbm.reporting.layout import IGNORED, lay_out
+from adacbm.reporting.table import BLANK, Entry, Labels, Row, Table, figure_text
 from adacbm.reporting.tables import as_asked, entry_of
 from adacbm.runs.plan_record import Cell, PlanRecord, TableSpec
 from adacbm.runs.results import Results
@@ -21,7 +21,7 @@ FEW_GROUPS = 20
 
 @dataclass(frozen=True)
 class _Comparison:
-    gap: Interval
+    gap: Difference
     holm_p: float
     seeds_p: float | None
 
@@ -43,13 +43,13 @@ def differences_table(results: Results, spec: TableSpec) -> Table | None:
         metric, cell, reference = metric_of(key), cells[labels], references[labels]
         entries = [entry_of(results, cell, key), _bounds(found, metric)]
         entries.append(Entry(f"{found.groups:,}", {"": found.groups}) if found else Entry(BLANK))
-        if comparison := compared.get((key, runs_of(cell), runs_of(cells[reference]))):
+        if comparison := compared.get((key, cell.result_id, cells[reference].result_id)):
             entries += [
                 Entry(_apart(layout.keys, labels, reference)),
                 *_comparison_entries(comparison, metric),
             ]
         elif compared:
-            is_reference = runs_of(cell) == runs_of(cells[reference])
+            is_reference = cell.result_id == cells[reference].result_id
             entries += [Entry("reference" if is_reference else BLANK), *[Entry(BLANK)] * 4]
         rows.append(Row((metric_title(key),) * (len(keys) > 1) + labels, entries))
 
@@ -59,7 +59,7 @@ def differences_table(results: Results, spec: TableSpec) -> Table | None:
         ("95 % interval",),
         ("groups",),
     ]
-    notes = [*notes_on(results, keys), COVERS]
+    notes = [*notes_on(results, keys), about_intervals(results)]
     if compared:
         columns = [("", *column) for column in columns]
         columns += [("difference", one) for one in ("from", "mean", "95 % interval", "Holm's p", "seeds' p")]
@@ -81,15 +81,15 @@ def _compare(
 ) -> dict[tuple[str, object, object], _Comparison]:
     """By the metric and the runs of both cells, so that none is counted twice."""
     found = {
-        (key, runs_of(cell), runs_of(other)): (
+        (key, cell.result_id, other.result_id): (
             gap,
             welch_p(results.values(cell, key), results.values(other, key)),
         )
         for key in keys
         for cell, other in pairs
-        if runs_of(cell) != runs_of(other) and (gap := difference(results, cell, other, key))
+        if cell.result_id != other.result_id and (gap := difference(results, cell, other, key))
     }
-    corrected = holm([gap.p or 0 for gap, _ in found.values()])
+    corrected = holm([gap.p for gap, _ in found.values()])
     return {
         name: _Comparison(gap, holm_p, seeds_p)
         for (name, (gap, seeds_p)), holm_p in zip(found.items(), corrected, strict=True)
@@ -100,15 +100,15 @@ def _references(plan: PlanRecord, cells: dict[Labels, Cell], spec: TableSpec) ->
     """For each cell, the most alike of those that the table names. If it names none, its data's first."""
     named: list[Labels] = []
     with contextlib.suppress(InputError):  # The command line may have replaced the axis that it is on.
-        wanted = {runs_of(cell) for cell in cells_where(plan, spec.reference)} if spec.reference else set()
-        named = [labels for labels, cell in cells.items() if runs_of(cell) in wanted]
+        wanted = {cell.result_id for cell in cells_where(plan, spec.reference)} if spec.reference else set()
+        named = [labels for labels, cell in cells.items() if cell.result_id in wanted]
     firsts = {cell.data: labels for labels, cell in reversed(cells.items())}
 
     def reference(labels: Labels, cell: Cell) -> Labels:
         def distance(other: Labels) -> tuple[bool, int]:
             return cells[other].data != cell.data, sum(a != b for a, b in zip(labels, other, strict=True))
 
-        alike = [one for one in named if cells[one].settings["dataset"] == cell.settings["dataset"]]
+        alike = [one for one in named if cells[one].dataset == cell.dataset]
         return min(alike, key=distance, default=firsts[cell.data])
 
     return {labels: reference(labels, cell) for labels, cell in cells.items()}
@@ -126,13 +126,13 @@ def _apart(keys: list[str], labels: Labels, reference: Labels) -> str:
 def _bounds(found: Interval | None, metric: Metric, sign: str = "") -> Entry:
     if found is None:
         return Entry(BLANK)
-    low, high = as_shown(found.low, metric), as_shown(found.high, metric)
+    low, high = metric.scale * found.low, metric.scale * found.high
     text = f"{figure_text(low, metric, sign)} to {figure_text(high, metric, sign)}"
     return Entry(text, {"low": low, "high": high})
 
 
 def _comparison_entries(comparison: _Comparison, metric: Metric) -> list[Entry]:
-    gap = as_shown(comparison.gap.value, metric)
+    gap = metric.scale * comparison.gap.value
     p_values = [
         Entry(BLANK if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}", {"": p})
         for p in (comparison.holm_p, comparison.seeds_p)

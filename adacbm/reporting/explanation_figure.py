@@ -76,9 +76,9 @@ def _draw_case(row: FigureBase, case: Explanation, top: int) -> None:
 
     own = case.top(top)
     phrases = [fitted(marked(concept), _PHRASE_WIDTH) for concept in own.to_dict("records")]
-    draw_bars(contributions, phrases, list(own["contribution"]), RED)
+    _draw_bars(contributions, phrases, list(own["contribution"]), RED)
     contributions.set_title("Contribution", loc="left")
-    draw_bars(cosines, [""] * len(own), list(own["cosine"]), BLUE, digits=3)
+    _draw_bars(cosines, [""] * len(own), list(own["cosine"]), BLUE, digits=3)
     cosines.set_title("Cosine", loc="left")
     for at, value in enumerate(own["agreement_within_class"]):
         agreements.text(
@@ -92,12 +92,12 @@ def _draw_case(row: FigureBase, case: Explanation, top: int) -> None:
     pairs = zip(largest["concept"], largest["class"], strict=True)
     labels = [*(fitted(f"{phrase} ({name})", 42) for phrase, name in pairs), *rest]
     colors = [GREEN if share > 0 else PURPLE for share in largest["share"]] + [GREY] * len(rest)
-    draw_bars(shares, labels, [*largest["share"], *rest.values()], colors)
+    _draw_bars(shares, labels, [*largest["share"], *rest.values()], colors)
     sides = f"For {fitted(case.prediction, 30, 1)} (+) or {fitted(case.runner_up, 30, 1)} (−)"
     shares.set_title(sides, loc="right")
 
 
-def draw_bars(
+def _draw_bars(
     axes: Axes, labels: list[str], values: list[float], color: str | list[str], digits: int = 2
 ) -> None:
     bars = axes.barh(np.arange(len(values)), values, height=0.6, color=color)

@@ -11,7 +11,7 @@ from adacbm.errors import InputError
 from adacbm.evaluation.explanation import Explanation, records
 from adacbm.files import absolute, shown, write_json
 
-FORMAT = 2
+FORMAT = 1
 
 
 class Format(NamedTuple):

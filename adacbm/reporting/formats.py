@@ -1,5 +1,6 @@
 """A table as Markdown, LaTeX (booktabs), CSV and HTML. In each, users' text stays text."""
 
+import dataclasses
 import html
 import re
 from collections.abc import Callable, Iterator
@@ -8,6 +9,7 @@ from adacbm.files import csv_text
 from adacbm.reporting.table import BLANK, Entry, Table
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
+_LATEX_ROWS = 28
 _LATEX_SPECIAL = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {
@@ -21,20 +23,25 @@ _LATEX_SPECIAL = str.maketrans(
         "*": "{*}",
         "±": r"$\pm$",
         "–": "--",
+        "−": "$-$",  # This and the next three are common in phrases on size, and pdflatex stops at them.
+        "μ": r"$\mu$",
+        "≤": r"$\le$",
+        "≥": r"$\ge$",
     }
 )
 
 
-def _one_line(text: str) -> str:
-    return " ".join(text.split())
+def one_line(text: str) -> str:
+    """Also without control characters, at which LaTeX stops and which no font has."""
+    return " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
 
 
 def markdown_text(text: str) -> str:
-    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", _one_line(text))
+    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", one_line(text))
 
 
 def _latex_text(text: str) -> str:
-    return _one_line(text).translate(_LATEX_SPECIAL)
+    return one_line(text).translate(_LATEX_SPECIAL)
 
 
 def _padded(rows: list[list[str]], labels: int) -> list[list[str]]:
@@ -64,16 +71,28 @@ def as_markdown(table: Table) -> str:
 
 
 def as_latex(table: Table) -> str:
+    """A long one comes in parts, as LaTeX lets a table run off the foot of its page."""
+    first, *rest = (
+        dataclasses.replace(table, rows=table.rows[start : start + _LATEX_ROWS])
+        for start in range(0, len(table.rows) or 1, _LATEX_ROWS)
+    )
+    caption = _latex_text(" ".join([f"{table.title}.", *table.caption]))
+    continued = rf"\addtocounter{{table}}{{-1}}\caption[]{{{_latex_text(table.title)}, continued.}}"
+    parts = [_latex_float(first, rf"\caption{{{caption}}}"), *(_latex_float(one, continued) for one in rest)]
+    return "\n".join(
+        [r"% Needs \usepackage{booktabs}. With graphicx too, a wide table shrinks to fit.", *parts]
+    )
+
+
+def _latex_float(table: Table, caption: str) -> str:
     labels = len(table.row_keys)
     body = _padded(_texts(table.body(), _latex_text, r"\textbf{\boldmath @}"), labels)
-    caption = _latex_text(" ".join([f"{table.title}.", *table.caption]))
     lines = [r"\toprule", *_latex_header(table), r"\midrule", *map(_latex_row, body), r"\bottomrule"]
     return "\n".join(
         [
-            r"% Needs \usepackage{booktabs}. With graphicx too, a wide table shrinks to fit.",
             r"\begin{table}",
             r"  \centering",
-            rf"  \caption{{{caption}}}",
+            f"  {caption}",
             r"  \medskip",
             r"  \providecommand{\resizebox}[3]{#3}",
             r"  \resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",

@@ -10,6 +10,7 @@ from adacbm.evaluation.by_class import class_figures
 from adacbm.evaluation.names import METRICS, Metric
 from adacbm.reporting.captions import notes_on
 from adacbm.reporting.differences import differences_table
+from adacbm.reporting.intervals import MAX_RUNS
 from adacbm.reporting.layout import lay_out
 from adacbm.reporting.table import BLANK, Entry, Row, Table, spread_entry
 from adacbm.reporting.table_files import specs_of
@@ -17,16 +18,13 @@ from adacbm.reporting.tables import make_table
 from adacbm.runs.plan_record import TableSpec
 from adacbm.runs.results import Results
 
-MAX_RUNS = 1000
-"""Beyond it, reading every run's predictions and concepts takes minutes, for tables that nobody reads."""
-
 _INHIBITED = [f"test/{name}" for name in METRICS if name.startswith("accuracy_without_")]
 _BY_CLASS = ("sensitivity", "specificity")
 
 
 def further_tables(results: Results) -> dict[Path, Table]:
     """By file, without its suffix. One with nothing to show is left out."""
-    if len(results.runs) > MAX_RUNS:
+    if results.size > MAX_RUNS:
         return {}
     tables = {
         f"table{number}_intervals": differences_table(results, spec)

@@ -53,17 +53,14 @@ def lay_out(plan: PlanRecord, spec: TableSpec) -> Layout:
 
     if SWEEP in plan.axes:
         taken = places(named + unnamed)
-        unnamed += [SWEEP] * (len(set(zip(taken, map(runs_of, plan.cells), strict=True))) > len(set(taken)))
+        unnamed += [SWEEP] * (
+            len(set(zip(taken, (cell.result_id for cell in plan.cells), strict=True))) > len(set(taken))
+        )
     row_keys = spec.rows + unnamed or ["model" if "dataset" in spec.columns else "dataset"]
     cells: dict[Place, Cell] = {}
     for row, column, cell in zip(places(row_keys), places(spec.columns), plan.cells, strict=True):
         cells.setdefault((row, column), cell)
     return Layout(row_keys, spec.columns, cells)
-
-
-def runs_of(cell: Cell) -> object:
-    """Equal for cells that are one result."""
-    return tuple(cell.run_ids) or cell.study
 
 
 def _labels(cells: Sequence[Cell], key: str) -> list[str]:
@@ -73,8 +70,8 @@ def _labels(cells: Sequence[Cell], key: str) -> list[str]:
         return texts
     alike: dict[object, dict[str, None]] = defaultdict(dict)
     for cell, text in zip(cells, texts, strict=True):
-        alike[runs_of(cell)][text] = None
-    return [" = ".join(alike[runs_of(cell)]) if key in cell.settings else IGNORED for cell in cells]
+        alike[cell.result_id][text] = None
+    return [" = ".join(alike[cell.result_id]) if key in cell.settings else IGNORED for cell in cells]
 
 
 def _nested(places: Iterable[Labels]) -> list[Labels]:

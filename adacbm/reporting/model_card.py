@@ -8,22 +8,22 @@ from typing import Any
 from adacbm.data.dataset import SPLIT_TITLES, SPLITS
 from adacbm.encoders.matching import readable
 from adacbm.evaluation.meaning import Meaning, agreement_text, agreements_of
-from adacbm.evaluation.names import METRICS
+from adacbm.evaluation.names import METRICS, as_figure
 from adacbm.files import digest
 from adacbm.models.checkpoint import FILE_NAME, ModelDescription, read_description
 from adacbm.registry import MODELS
 from adacbm.reporting.formats import markdown_text as text
 from adacbm.reporting.notices import ABOUT_AGREEMENT, ABOUT_CONCEPTS, NOT_A_DEVICE, about_meaning
 from adacbm.reporting.table import BLANK
-from adacbm.runs.best import Choice, as_figure, controls_of
-from adacbm.runs.plan_record import DataSummary
-from adacbm.runs.results import Results
+from adacbm.runs.best import Choice
+from adacbm.runs.contenders import controls_of
+from adacbm.runs.plan_record import DataSummary, PlanRecord
 from adacbm.runs.store import RunStore
 from adacbm.settings import as_text
 
 
-def model_card(choice: Choice, results: Results, store: RunStore) -> str:
-    member, plan = choice.member, results.plan
+def model_card(choice: Choice, plan: PlanRecord, store: RunStore) -> str:
+    member = choice.member
     checkpoint = store.folder(member.run_id) / FILE_NAME
     description, result = read_description(checkpoint), store.result(member.run_id) or {}
     settings = {**member.cell.settings, "seed": member.seed}

@@ -12,7 +12,6 @@ from adacbm.evaluation.names import METRICS
 from adacbm.files import digest, file_name
 from adacbm.reporting.captions import search_notes
 from adacbm.reporting.differences import differences_table
-from adacbm.reporting.further_tables import MAX_RUNS
 from adacbm.reporting.layout import SWEEP, lay_out
 from adacbm.reporting.table import Table
 from adacbm.reporting.tables import make_table
@@ -53,7 +52,7 @@ def pivot_tables(plans: Sequence[PlanRecord], store: RunStore, pivot: Pivot) -> 
         words = file_name("_".join([results.plan.name, *spec.rows, "by", *spec.columns, spec.metrics[0]]))
         request = digest([results.plan.name, dataclasses.asdict(spec), pivot.where])
         name, notes = f"{words[:_NAME_LENGTH]}_{request[:6]}", _notes(plans, results.plan, spec, pivot)
-        intervals = differences_table(results, spec) if len(results.runs) <= MAX_RUNS else None
+        intervals = differences_table(results, spec)
         for stem, table in {name: make_table(results, spec), f"{name}_intervals": intervals}.items():
             if table:
                 tables[store.out / "pivots" / stem] = dataclasses.replace(table, notes=notes + table.notes)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from adacbm.config import RunConfig, known_settings
 from adacbm.files import read_csv
-from adacbm.reporting.layout import runs_of
 from adacbm.reporting.table import Entry
 from adacbm.runs.plan_record import Cell, PlanRecord
 from adacbm.settings import Value, as_text
@@ -33,7 +32,7 @@ class Published:
 
 
 def published_figures(plan: PlanRecord, cells: Iterable[Cell]) -> dict[object, Published]:
-    """By `runs_of` a cell. Of several cells that match one figure, it stands beside the closest."""
+    """By a cell's `result_id`. Of several cells that match one figure, it stands beside the closest."""
     matches = defaultdict(list)
     for cell in cells:
         data = plan.data[cell.data]
@@ -46,7 +45,7 @@ def published_figures(plan: PlanRecord, cells: Iterable[Cell]) -> dict[object, P
             number, closest = min(found, key=lambda pair: len(pair[1].departures))
             matches[data.name, number].append((cell, closest))
     return {
-        runs_of(cell): figure
+        cell.result_id: figure
         for rivals in matches.values()
         for cell, figure in rivals
         if len(figure.departures) == min(len(other.departures) for _, other in rivals)
@@ -65,7 +64,7 @@ def published_notes(plan: PlanRecord, figures: dict[object, Published]) -> Itera
     )
     if departures:
         yield f"This is not the paper's protocol: {'; '.join(departures)}."
-    for cell in (cell for cell in plan.cells if runs_of(cell) in figures):
+    for cell in (cell for cell in plan.cells if cell.result_id in figures):
         data = plan.data[cell.data]
         sizes = tuple(sum(data.counts.get(split, {}).values()) for split in ("train", "test"))
         if sizes != (theirs := _SIZES[data.builtin]):

@@ -6,12 +6,10 @@ from pathlib import Path
 
 import adacbm
 from adacbm.errors import counted, some_of
-from adacbm.files import write
-from adacbm.reporting import notices
-from adacbm.reporting.captions import caveats_of
+from adacbm.reporting.captions import caveats_of, caveats_on
 from adacbm.reporting.figures.gallery import Saved
 from adacbm.reporting.formats import as_html
-from adacbm.reporting.pages import TEMPLATES
+from adacbm.reporting.pages import write_page
 from adacbm.reporting.table import Table
 from adacbm.runs.results import Results
 from adacbm.settings import as_text
@@ -20,7 +18,7 @@ FORMAT = 1
 MAX_FAILURES_NAMED = 20
 
 
-def write_page(
+def write_report_page(
     path: Path,
     results: Results,
     tables: Iterable[Table],
@@ -30,7 +28,9 @@ def write_page(
     limit: str,
 ) -> None:
     plan = results.plan
-    page = TEMPLATES.get_template("report.html").render(
+    write_page(
+        path,
+        "report.html",
         format=FORMAT,
         version=adacbm.__version__,
         name=plan.name,
@@ -44,18 +44,16 @@ def write_page(
         concepts=list(concepts),
         with_images=with_images,
         limit=limit,
-        notices=notices,
         as_html=as_html,
         embedded=lambda png: f"data:image/png;base64,{base64.b64encode(png.read_bytes()).decode()}",
     )
-    write(path, page)
 
 
 def _caveats(results: Results) -> list[str]:
     """Without the reason for a failure or an absence, which may hold a path or an image's name."""
     plan = results.pooled().plan
     external = (data for run in results.runs.values() for data in run.external.values())
-    caveats = [caveat for data in (*plan.data.values(), *external) for caveat in caveats_of(data)]
+    caveats = [*caveats_on(plan), *(caveat for data in external for caveat in caveats_of(data))]
     if plan.left_out:
         caveats.append(
             f"Left out, as the machine that ran the sweep lacked them: {', '.join(plan.left_out)}."

@@ -42,11 +42,10 @@ def write_search_figures(plan: PlanRecord, folder: Path) -> None:
 
 def _draw_history(axes: Axes, search: CellSearch, key: str) -> None:
     metric = metric_of(key)
-    scale = 100 if metric.is_fraction else 1
 
     def points(state: str) -> tuple[list[int], list[float]]:
         scored = [(one.number, one.value) for one in search.candidates if one.state == state]
-        pairs = [(number, scale * value) for number, value in scored if value is not None]
+        pairs = [(number, metric.scale * value) for number, value in scored if value is not None]
         return [number for number, _ in pairs], [value for _, value in pairs]
 
     numbers, values = points("complete")

@@ -19,6 +19,7 @@ from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 
 from adacbm.files import shown, write
+from adacbm.reporting.formats import one_line
 from adacbm.terminal import warn
 
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
@@ -52,8 +53,7 @@ def styled() -> Iterator[None]:
 
 def fitted(text: str, width: int, lines: int = 2) -> str:
     """Users' text, wrapped and cut to the room that a figure has for it."""
-    printable = "".join(letter if letter.isprintable() else " " for letter in text)
-    return textwrap.fill(" ".join(printable.split()), width, max_lines=lines, placeholder="…")
+    return textwrap.fill(one_line(text), width, max_lines=lines, placeholder="…")
 
 
 def keep_text_plain(figure: Figure) -> None:

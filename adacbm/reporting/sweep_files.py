@@ -13,8 +13,6 @@ from adacbm.reporting.table_files import write_tables
 from adacbm.runs.results import Results
 from adacbm.terminal import progress, warn
 
-__all__ = ["ImageAccess", "write_concept_tables", "write_report", "write_sweep_files"]
-
 PAGE, FIGURES, CONCEPTS = "report.html", "figures", "concepts"
 
 
@@ -50,7 +48,7 @@ def write_concept_tables(results: Results) -> list[Path]:
 def write_report(results: Results, tables: Iterable[Table], access: ImageAccess) -> list[Path]:
     """The figures, and the page with these tables. Returns the path of each PNG, then the page's."""
     from adacbm.reporting.figures.gallery import of_searches, save_charts
-    from adacbm.reporting.report_page import write_page
+    from adacbm.reporting.report_page import write_report_page
 
     every = lineups(results)
     drawn, figures = every[:MAX_DATASETS], []
@@ -63,7 +61,7 @@ def write_report(results: Results, tables: Iterable[Table], access: ImageAccess)
             bar.advance(1)
     figures += of_searches(results)
     concepts = [table for lineup in drawn for table in concept_lists(lineup)]
-    write_page(results.folder / PAGE, results, tables, figures, concepts, access.in_page, limit)
+    write_report_page(results.folder / PAGE, results, tables, figures, concepts, access.in_page, limit)
     return [*(figure.png for figure in figures), results.folder / PAGE]
 
 

@@ -73,17 +73,13 @@ class Table:
         return [[*self.row_keys, *header], *body]
 
 
-def as_shown(value: float, metric: Metric) -> float:
-    return 100 * value if metric.is_fraction else value
-
-
 def figure_text(shown: float, metric: Metric, sign: str = "") -> str:
-    return f"{shown:{sign}z.{1 if metric.is_fraction else 3}f}"
+    return f"{shown:{sign}z.{metric.digits}f}"
 
 
 def spread_entry(values: Sequence[float], metric: Metric) -> Entry:
     """The mean and standard deviation of the seeds' values."""
-    shown = [as_shown(value, metric) for value in values]
+    shown = [metric.scale * value for value in values]
     mean = statistics.fmean(shown) if shown else None
     deviation = statistics.stdev(shown) if len(shown) > 1 else None
     text = " ± ".join(figure_text(figure, metric) for figure in (mean, deviation) if figure is not None)

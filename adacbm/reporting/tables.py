@@ -10,7 +10,7 @@ from adacbm.errors import some_of
 from adacbm.evaluation.names import metric_of, split_of
 from adacbm.reporting import published
 from adacbm.reporting.captions import capitalised, metric_title, notes_on
-from adacbm.reporting.layout import IGNORED, Layout, Place, lay_out, runs_of
+from adacbm.reporting.layout import IGNORED, Layout, Place, lay_out
 from adacbm.reporting.table import BLANK, Entry, Labels, Row, Table, spread_entry
 from adacbm.runs.folds import FOLD, is_pooled
 from adacbm.runs.plan_record import Cell, TableSpec
@@ -81,7 +81,7 @@ def _columns(
         labels = column if column and len(entries) == 1 else (*column, names[key])
         cells = {row: layout.cells[row, column] for row in rows if (row, column) in layout.cells}
         ours = {row: entries[key][row, column] for row in cells}
-        theirs = {row: one.entry for row, cell in cells.items() if (one := paper.get(runs_of(cell)))}
+        theirs = {row: one.entry for row, cell in cells.items() if (one := paper.get(cell.result_id))}
         if theirs and key == published.METRIC:
             columns |= {(*labels, "ours"): ours, (*labels, "paper"): theirs}
         elif len(entries) == 1 or key not in scored or any(entry.text != BLANK for entry in ours.values()):
@@ -96,7 +96,7 @@ def _entries(results: Results, layout: Layout, key: str) -> dict[Place, Entry]:
     rivals: dict[str, dict[Place, float]] = defaultdict(dict)
     for place, entry in entries.items():
         if (mean := entry.figures["mean"]) is not None and not entry.figures.get("folds missing"):
-            rivals[layout.cells[place].data][place] = round(mean, 1 if metric.is_fraction else 3)
+            rivals[layout.cells[place].data][place] = round(mean, metric.digits)
     for means in rivals.values():
         best = (max if metric.higher_is_better else min)(means.values())
         for place, mean in means.items() if len(set(means.values())) > 1 else ():
@@ -151,6 +151,6 @@ def _marks(layout: Layout, entries: list[Entry]) -> Iterator[str]:
         yield f"{IGNORED}: the cell does not use that setting."
     places = defaultdict(list)
     for labels, cell in layout.listed().items():
-        places[runs_of(cell)].append(" ".join(labels))
+        places[cell.result_id].append(" ".join(labels))
     if twins := [" = ".join(own) for own in places.values() if len(own) > 1]:
         yield f"These are the same runs: {some_of(twins, 4)}."

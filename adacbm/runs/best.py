@@ -1,36 +1,23 @@
-"""The best run of each dataset: the cell with the best mean validation metric, then its best seed.
+"""The best run of each dataset: the cell with the best mean validation metric, then its best seed."""
 
-The folds of a cross-validation are one cell here. They are never ranked, as the best fold is only the easiest.
-"""
-
-import dataclasses
 import math
 import shlex
-import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import TypeAlias
 
-from adacbm.errors import InputError, counted, some_of, suggest
-from adacbm.evaluation.names import METRIC_KEYS, metric_of, split_of
-from adacbm.runs.folds import FOLD
+from adacbm.errors import InputError, counted, suggest
+from adacbm.evaluation.names import METRIC_KEYS, as_figure, metric_of, split_of
+from adacbm.runs.contenders import Contender, contenders, without_controls
+from adacbm.runs.folds import without_fold
 from adacbm.runs.plan_record import Cell, Member
 from adacbm.runs.results import Results
 from adacbm.runs.where import Where, cells_where, seeds_where
 from adacbm.sections import SplitSettings
 from adacbm.settings import Value, as_text
 
-CONTROLS = {
-    "adapter.position": ("none",),
-    "concepts.selection": ("random",),
-    "concepts.pool": ("nonsense", "shuffled"),
-    "split.source": ("ungrouped",),
-}
-"""Settings that a sweep holds for comparison alone."""
 ANYWHERE: Where = MappingProxyType({})
-
-Folds: TypeAlias = list[Cell]
-"""Cells that differ only in their fold. Without cross-validation there is one."""
 
 
 @dataclass(frozen=True)
@@ -44,22 +31,23 @@ class Choice:
 
     @property
     def dataset(self) -> str:
-        return dataset_of(self.member.cell)
+        return self.member.cell.dataset
 
     @property
     def cell_name(self) -> str:
         """Of what was ranked, which is no single fold."""
-        return _without_fold(self.member.cell).name
+        return without_fold(self.member.cell).name
 
 
 def choose_best(results: Results, where: Where = ANYWHERE, metric: str | None = None) -> list[Choice]:
     """One for each dataset that has a finished run. `metric` is by default the sweep's."""
     plan = results.plan
     key, seeds = _ranking_metric(metric or plan.metric), seeds_where(plan, where)
-    by_dataset: dict[str, list[Cell]] = {}
+    by_dataset: dict[str, list[Cell]] = defaultdict(list)
     for cell in cells_where(plan, where):
-        by_dataset.setdefault(dataset_of(cell), []).append(cell)
-    choices = [_choose_among(cells, results, where, seeds, key) for cells in by_dataset.values()]
+        by_dataset[cell.dataset].append(cell)
+    fields = (contenders(results, cells, seeds, key) for cells in by_dataset.values())
+    choices = [_choose_among(*without_controls(field, where), results, key) for field in fields]
     if not any(choices):
         raise InputError(f"{plan.name}: has no finished run to choose from. Launch it again to finish it.")
     return [choice for choice in choices if choice]
@@ -78,19 +66,6 @@ def choose_run(results: Results, run_id: str) -> Choice:
     return Choice(found[0], plan.metric, None, ["It was named by its id, so nothing was ranked."])
 
 
-def dataset_of(cell: Cell) -> str:
-    return str(cell.settings["dataset"])
-
-
-def controls_of(cell: Cell) -> dict[str, str]:
-    """The settings that make it a control."""
-    return {key: str(cell.value_of(key)) for key, values in CONTROLS.items() if cell.value_of(key) in values}
-
-
-def as_figure(metric: str, value: float) -> str:
-    return f"{100 * value:.1f} %" if metric_of(metric).is_fraction else f"{value:.3f}"
-
-
 def _ranking_metric(name: str) -> str:
     key = name if "/" in name else f"val/{name}"
     if key not in METRIC_KEYS:
@@ -102,112 +77,64 @@ def _ranking_metric(name: str) -> str:
     return key
 
 
-def _choose_among(
-    planned: list[Cell], results: Results, where: Where, seeds: list[int], key: str
-) -> Choice | None:
-    def finished(cell: Cell) -> list[Member]:
-        runs = zip(results.plan.seeds, cell.run_ids, strict=False)
-        members = (Member(run_id, cell, seed) for seed, run_id in runs if seed in seeds)
-        return [member for member in members if results.runs[member.run_id].status == "done"]
-
-    def scores(folds: Folds) -> list[float]:
-        return [value for cell in folds for value in results.values(cell, key)]
-
-    def mean(folds: Folds) -> float:
-        return statistics.fmean(scores(folds))
-
-    wanted, notes = _without_controls(_with_their_folds(_distinct(planned)), where)
-    started = [folds for folds in wanted if any(map(finished, folds))]
-    scored = [folds for folds in started if scores(folds)]
-    if not started:
-        return None
-    if not scored:
-        return _unranked(wanted, next(filter(None, map(finished, started[0])))[0], key, notes)
-
-    # The mean of fewer seeds is more often the highest by luck.
-    most = max(len(scores(folds)) / len(folds) for folds in scored)
+def _choose_among(field: list[Contender], notes: list[str], results: Results, key: str) -> Choice | None:
+    started = [one for one in field if one.finished]
+    if not (scored := [one for one in started if one.scores]):
+        return _unranked(field, started[0].finished[0], key, notes) if started else None
+    most = max(one.seeds for one in scored)  # The mean of fewer seeds is more often the highest by luck.
     sign = -1 if metric_of(key).higher_is_better else 1
-    ranked = sorted(
-        (one for one in scored if len(scores(one)) / len(one) == most), key=lambda f: sign * mean(f)
-    )
-    winner = ranked[0]
-    members = next(filter(None, map(finished, winner)))
-    values = {m.run_id: own for m in members if (own := results.runs[m.run_id].metrics.get(key)) is not None}
-    best = min(members, key=lambda m: sign * values[m.run_id] if m.run_id in values else math.inf)
+    ranked = sorted((one for one in scored if one.seeds == most), key=lambda one: sign * one.mean)
+    runs = ranked[0].finished
+    values = {
+        run.run_id: own for run in runs if (own := results.runs[run.run_id].metrics.get(key)) is not None
+    }
+    best = min(runs, key=lambda run: sign * values[run.run_id] if run.run_id in values else math.inf)
+    reasons = [*_reasons(ranked, key, best, values), *notes, *_doubts(field, ranked, key)]
+    return Choice(best, key, ranked[0].mean, reasons)
 
-    count = len(scores(winner))
-    over = counted(count, "seed") if len(winner) == 1 else f"{count:,} runs in {len(winner)} folds"
-    figure = f"{as_figure(key, mean(winner))} over {over}"
-    reasons = [f"Its cell is the only one that was ranked, with a mean {key} of {figure}."]
-    if len(ranked) > 1:
-        second = f"{_without_fold(ranked[1][0]).name} with {as_figure(key, mean(ranked[1]))}"
-        reasons = [f"Its cell has the best mean {key} of {len(ranked):,} cells: {figure}. Next is {second}."]
-    if len(winner) > 1:
-        reasons.append(
+
+def _reasons(ranked: list[Contender], key: str, best: Member, values: Mapping[str, float]) -> Iterator[str]:
+    winner, count = ranked[0], len(ranked[0].scores)
+    over = counted(count, "seed") if winner.folds == 1 else f"{count:,} runs in {winner.folds} folds"
+    figure = f"{as_figure(key, winner.mean)} over {over}"
+    if len(ranked) == 1:
+        yield f"Its cell is the only one that was ranked, with a mean {key} of {figure}."
+    else:
+        second = f"{without_fold(ranked[1].cell).name} with {as_figure(key, ranked[1].mean)}"
+        yield f"Its cell has the best mean {key} of {len(ranked):,} cells: {figure}. Next is {second}."
+    if winner.folds > 1:
+        yield (
             "Folds are not ranked: this is the first, whatever its score. "
             "For a final model, train this setting without split.folds."
         )
     if len(values) > 1:
-        whose = "cell" if len(winner) == 1 else "fold"
-        reasons.append(
-            f"Seed {best.seed} is the best of the {whose}'s: {as_figure(key, values[best.run_id])}."
-        )
-    if unranked := len(wanted) - len(ranked):
-        notes.append(f"Passed over {counted(unranked, 'cell')} with a {key} for fewer seeds, or for none.")
-    if len({folds[0].data for folds in ranked}) > 1 and len(set(map(_validation_of, ranked))) > 1:
-        notes.append("The cells were scored on different splits, so their figures do not compare fairly.")
-    return Choice(best, key, mean(winner), reasons + notes)
+        whose = "cell" if winner.folds == 1 else "fold"
+        yield f"Seed {best.seed} is the best of the {whose}'s: {as_figure(key, values[best.run_id])}."
 
 
-def _without_fold(cell: Cell) -> Cell:
-    return dataclasses.replace(cell, axes={key: value for key, value in cell.axes.items() if key != FOLD})
+def _doubts(field: list[Contender], ranked: list[Contender], key: str) -> Iterator[str]:
+    if unranked := len(field) - len(ranked):
+        yield f"Passed over {counted(unranked, 'cell')} with a {key} for fewer seeds, or for none."
+    cells = [one.cell for one in ranked]
+    if len({cell.data for cell in cells}) > 1 and len(set(map(_validation_of, cells))) > 1:
+        yield "The cells were scored on different splits, so their figures do not compare fairly."
 
 
-def _with_their_folds(cells: list[Cell]) -> list[Folds]:
-    together: dict[tuple[Value, ...], Folds] = {}
-    for cell in cells:
-        together.setdefault(tuple(_without_fold(cell).axes.values()), []).append(cell)
-    return list(together.values())
-
-
-def _validation_of(folds: Folds) -> tuple[Value, ...]:
+def _validation_of(cell: Cell) -> tuple[Value, ...]:
     """Less training data leaves the validation images as they are."""
     keys = SplitSettings.declared().keys() - {"split.shots", "split.train_fraction"}
-    return tuple(folds[0].value_of(key) for key in sorted(keys))
+    return tuple(cell.value_of(key) for key in sorted(keys))
 
 
-def _distinct(cells: list[Cell]) -> list[Cell]:
-    """Cells with the same runs are one."""
-    first: dict[object, Cell] = {}
-    for cell in cells:
-        first.setdefault(tuple(cell.run_ids) or cell.study, cell)
-    return list(first.values())
-
-
-def _without_controls(cells: list[Folds], where: Where) -> tuple[list[Folds], list[str]]:
-    """A control is asked for by its setting, by the variant that makes it one, or by leaving nothing else."""
-
-    def is_asked_for(cell: Cell, key: str) -> bool:
-        return key in where or ("variant" in where and key not in cell.axes)
-
-    kept = [one for one in cells if all(is_asked_for(one[0], key) for key in controls_of(one[0]))]
-    if len(kept) in (0, len(cells)):
-        return cells, []
-    settings = {
-        f"{key}={value}" for one in cells if one not in kept for key, value in controls_of(one[0]).items()
-    }
-    return kept, [f"Passed over {counted(len(cells) - len(kept), 'control')} ({some_of(sorted(settings))})."]
-
-
-def _unranked(cells: list[Folds], first: Member, key: str, notes: list[str]) -> Choice:
-    if len(cells) == 1:
+def _unranked(field: list[Contender], first: Member, key: str, notes: list[str]) -> Choice:
+    if len(field) == 1:
         reason = f"There is no {key} to rank by, so this is the first finished seed of the only cell."
         return Choice(first, key, None, [reason, *notes])
-    varied = [name for name in first.cell.axes if len({one[0].value_of(name) for one in cells}) > 1]
+    varied = [name for name in first.cell.axes if len({one.cell.value_of(name) for one in field}) > 1]
     example = " ".join(
         f"--where {shlex.quote(f'{name}={as_text(first.cell.value_of(name))}')}" for name in varied
     )
     raise InputError(
-        f"{dataset_of(first.cell)}: has no {key} to rank its {len(cells):,} cells by, and the test split "
+        f"{first.cell.dataset}: has no {key} to rank its {len(field):,} cells by, and the test split "
         f"chooses nothing. Narrow the choice to one cell ({example}), or name a run with --run."
     )

@@ -3,7 +3,7 @@
 import dataclasses
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from adacbm.evaluation.names import split_of
 from adacbm.evaluation.weighted import FROM_CONFUSION, from_confusion
 from adacbm.runs.plan_record import Cell, DataSummary, PlanRecord
 from adacbm.runs.run_result import RunResult, defined, kappas
+from adacbm.settings import Value
 
 FOLD = "split.fold"
 JOINT = "+"
@@ -19,15 +20,24 @@ NEED_PREDICTIONS = ("auroc", "ece")
 """What the folds' confusion matrices and means can't give."""
 
 
+def without_fold(cell: Cell) -> Cell:
+    """Without that axis."""
+    return dataclasses.replace(cell, axes={key: value for key, value in cell.axes.items() if key != FOLD})
+
+
+def folds_together(cells: Iterable[Cell]) -> list[list[Cell]]:
+    """Cells that differ only in their fold. Without cross-validation each is by itself."""
+    together: dict[Hashable, dict[Value, Cell]] = defaultdict(dict)
+    for cell in cells:
+        together[tuple(without_fold(cell).axes.items())].setdefault(cell.axes.get(FOLD), cell)
+    return [list(by_fold.values()) for by_fold in together.values()]
+
+
 def pooled_plan(plan: PlanRecord) -> PlanRecord:
-    folds: dict[object, dict[object, Cell]] = defaultdict(dict)
-    for cell in plan.cells:
-        place = tuple((key, value) for key, value in cell.axes.items() if key != FOLD)
-        folds[place].setdefault(cell.settings.get(FOLD), cell)
     cells, data = [], {}
-    for by_fold in folds.values():
-        cells.append(_pooled_cell(list(by_fold.values())))
-        data[cells[-1].data] = _pooled_data([plan.data[one.data] for one in by_fold.values()])
+    for folds in folds_together(plan.cells):
+        cells.append(without_fold(folds[0] if folds[0].axes.get(FOLD) is None else _pooled_cell(folds)))
+        data[cells[-1].data] = _pooled_data([plan.data[one.data] for one in folds])
     axes = {key: values for key, values in plan.axes.items() if key != FOLD}
     return dataclasses.replace(plan, axes=axes, cells=cells, data=data)
 
@@ -63,7 +73,6 @@ def _pooled_cell(folds: list[Cell]) -> Cell:
     """A setting for which the folds' searches chose different values has none."""
     return dataclasses.replace(
         folds[0],
-        axes={key: value for key, value in folds[0].axes.items() if key != FOLD},
         settings={
             key: value if all(cell.settings.get(key) == value for cell in folds) else None
             for key, value in folds[0].settings.items()
@@ -79,4 +88,8 @@ def _pooled_data(folds: list[DataSummary]) -> DataSummary:
     for data in folds:
         for split, by_class in data.counts.items():
             counts[split].update(by_class)
-    return dataclasses.replace(folds[0], counts={split: dict(by_class) for split, by_class in counts.items()})
+    return dataclasses.replace(
+        folds[0],
+        counts={split: dict(by_class) for split, by_class in counts.items()},
+        caveats=list(dict.fromkeys(caveat for data in folds for caveat in data.caveats)),
+    )

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from adacbm.runs.store import RunStore
 from adacbm.settings import Section, Value, as_text, setting
 
 FORMAT = 1
+_CARVING = ("split.seed", "split.val_fraction", "split.test_fraction")
 
 
 @dataclass(frozen=True)
@@ -73,14 +75,31 @@ class Cell:
         return self.settings.get(key, self.axes.get(key))
 
     @property
+    def dataset(self) -> str:
+        return str(self.settings["dataset"])
+
+    @property
+    def result_id(self) -> Hashable:
+        """Equal for cells that are one result, as they differ in nothing that counts."""
+        return tuple(self.run_ids) or self.study
+
+    @property
     def name(self) -> str:
         """Without the axes that it does not use."""
         used = {key: value for key, value in self.axes.items() if key in self.settings or key == "variant"}
-        shown_axes = used or {"dataset": self.settings["dataset"]}
+        shown_axes = used or {"dataset": self.dataset}
         return " ".join(
             as_text(value) if key in ("dataset", "variant") else f"{key.rpartition('.')[2]}={as_text(value)}"
             for key, value in shown_axes.items()
         )
+
+
+def distinct(cells: Iterable[Cell]) -> list[Cell]:
+    """Of cells that are one result, the first."""
+    first: dict[Hashable, Cell] = {}
+    for cell in cells:
+        first.setdefault(cell.result_id, cell)
+    return list(first.values())
 
 
 @dataclass(frozen=True)
@@ -93,9 +112,12 @@ class Member:
     is_candidate: bool = False
 
     @property
+    def name_in_cell(self) -> str:
+        return f"candidate {self.run_id[:6]}" if self.is_candidate else f"seed={self.seed}"
+
+    @property
     def name(self) -> str:
-        which = f"candidate {self.run_id[:6]}" if self.is_candidate else f"seed={self.seed}"
-        return f"{self.cell.name} {which}"
+        return f"{self.cell.name} {self.name_in_cell}"
 
 
 @dataclass(frozen=True)
@@ -141,7 +163,7 @@ class PlanRecord:
     search: SearchRecord | None = None
 
     def members(self) -> list[Member]:
-        """Each of the cells' runs once. Cells that differ in nothing that counts are one."""
+        """Each of the cells' runs once."""
         members: dict[str, Member] = {}
         for cell in self.cells:
             for seed, run_id in zip(self.seeds, cell.run_ids, strict=False):
@@ -161,10 +183,10 @@ class PlanRecord:
             outcomes = defaultdict(set)
             for cell in self.cells:
                 others = tuple(value for other, value in cell.axes.items() if other != key)
-                outcomes[others].add(cell.study or cell.run_ids[0])
+                outcomes[others].add(cell.result_id)
             if len(outcomes) < len(self.cells) and all(len(runs) == 1 for runs in outcomes.values()):
-                why = ", as the data comes with its split (split.source=grouped carves one)" * key.startswith(
-                    "split."
+                why = ", as the data comes with its split (split.source=grouped carves one)" * (
+                    key in _CARVING
                 )
                 sentences.append(f"{key} changes nothing here{why}: its values share the same runs.")
         return sentences
@@ -178,9 +200,8 @@ class PlanRecord:
     def load(cls, store: RunStore, name: str) -> "PlanRecord":
         """`name` is a sweep's, or the path of its folder, or of a file that it is named after."""
         stored = store.sweep_names()
-        spellings = (
-            (Path(name).name, Path(name).stem) if name.endswith((".yaml", ".yml")) else (Path(name).name,)
-        )
+        path = Path(name)
+        spellings = [path.name, *[path.stem] * (path.suffix in (".yaml", ".yml"))]
         found = next((spelling for spelling in spellings if spelling in stored), None)
         if found is None:
             fix = (

@@ -14,8 +14,6 @@ from adacbm.runs.plan_record import Cell, Member, PlanRecord
 from adacbm.runs.run_result import Predictions, RunResult, as_predictions, defined, read_run
 from adacbm.runs.store import RunStore
 
-__all__ = ["Results", "RunResult"]
-
 _BASIC_METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "auroc", "loss")
 
 
@@ -30,11 +28,13 @@ class Results:
             run_id: read_run(store, self._evaluations, run_id, self._grades.get(key, []))
             for run_id, key in self._data_keys.items()
         }
+        self.size = len(self.runs)
+        """Runs with a folder of their own, be they pooled or not."""
         self._pooled: Results | None = None
 
     def pooled(self) -> "Results":
         """With the folds of each cross-validation as one cell. A single fold stays what it is."""
-        if len({cell.settings.get(FOLD) for cell in self.plan.cells} - {None}) < 2:
+        if len({cell.axes.get(FOLD) for cell in self.plan.cells} - {None}) < 2:
             return self
         if self._pooled is None:
             pooled = copy.copy(self)

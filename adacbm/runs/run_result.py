@@ -45,10 +45,10 @@ def read_run(store: RunStore, evaluations: Evaluations, run_id: str, grades: Seq
     if result is None:
         reason = store.failure(run_id)
         return RunResult("pending" if reason is None else "failed", {}, reason=reason)
-    classes, confusion = result.get("classes", []), result.get("confusion", {})
+    classes, confusion = result["classes"], result["confusion"]
     metrics = result["metrics"] | kappas(confusion, classes, grades)
     external = {}
-    for name, evaluation in evaluations.of(run_id, result.get("attempt", "")).items():
+    for name, evaluation in evaluations.of(run_id, result["attempt"]).items():
         metrics |= evaluation.metrics | kappas({name: evaluation.confusion}, evaluation.classes, grades)
         external[name] = evaluation.data
     return RunResult("done", metrics, result["concepts"], None, classes, confusion, external)
@@ -57,7 +57,7 @@ def read_run(store: RunStore, evaluations: Evaluations, run_id: str, grades: Seq
 def kappas(
     confusion: dict[str, Confusion], classes: list[str], grades: Sequence[str]
 ) -> dict[str, float | None]:
-    if not (grades and confusion):
+    if not grades:
         return {}
     order = [classes.index(grade) for grade in grades]
     return {

@@ -9,7 +9,6 @@ from adacbm.data.dataset import Dataset, Example
 from adacbm.data.overlap import UNCHECKED, overlap
 from adacbm.data.splits import split_dataset
 from adacbm.errors import InputError
-from adacbm.runs.best import dataset_of
 from adacbm.runs.plan_record import Cell, PlanRecord
 from adacbm.sections import SplitSettings
 from adacbm.terminal import warn
@@ -21,7 +20,7 @@ def overlaps(
     """By a cell's `data`. The cells of a dataset share one finding, against all that any of them has seen."""
     by_dataset: dict[str, dict[str, Cell]] = defaultdict(dict)
     for cell in plan.cells:
-        by_dataset[dataset_of(cell)][cell.data] = cell
+        by_dataset[cell.dataset][cell.data] = cell
     found: dict[str, list[str]] = {}
     for name, by_data in by_dataset.items():
         try:

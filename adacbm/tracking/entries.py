@@ -22,15 +22,15 @@ class Entry:
 
 
 def entry_for(sweep: str, member: Member, attempt: str) -> Entry:
-    cell = public_cell(member.cell)
+    cell, suffix = public_cell(member.cell), f" {member.name_in_cell}"
     if member.is_candidate:
-        job_type, suffix = names.CANDIDATE, f" candidate {member.run_id[:6]}"
+        job_type = names.CANDIDATE
         group_by = f"{cell.name} search {(cell.study or '')[:6]}".rstrip()
     else:
-        job_type, suffix = names.FINAL, f" seed={member.seed}"
+        job_type = names.FINAL
         # A run id covers the data and the pool, which a cell's name does not.
         group_by = f"{cell.name} #{(cell.run_ids or [member.run_id])[0][:6]}"
-    collection = names.checkpoint_collection(sweep, str(cell.settings["dataset"]))
+    collection = names.checkpoint_collection(sweep, cell.dataset)
     return Entry(
         key=names.run_key(sweep, member.run_id, attempt, job_type, collection),
         run_id=member.run_id,

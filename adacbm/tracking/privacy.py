@@ -1,18 +1,16 @@
 """The forms of our records that may leave this machine: with no folder's name, image id or group id."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
 from adacbm.encoders.sources import is_encoder_name
-from adacbm.files import digest
+from adacbm.files import digest, without_folders
 from adacbm.runs.plan_record import Cell, PlanRecord
 from adacbm.settings import Value
 
 _MAY_BE_PATHS = ("dataset", "concepts.pool", "encoder")
-_FOLDERS = re.compile(r"(?<![\w:/.-])[~.]*/\S*/")
 
 # Listed one by one, so that a new entry stays here until someone has thought about it.
 _PUBLIC_IN_RESULT = (
@@ -49,9 +47,8 @@ def public_plan(plan: PlanRecord) -> PlanRecord:
 
 def public_result(result: Mapping[str, Any]) -> dict[str, Any]:
     public = {key: result[key] for key in _PUBLIC_IN_RESULT if key in result}
-    # A server of one's own often names its language model by the folder of its weights.
     author = public["concepts_author"]
-    return public | {"concepts_author": author and _FOLDERS.sub("", author)}
+    return public | {"concepts_author": author and without_folders(author)}
 
 
 def _public(key: str, value: Value) -> Value:

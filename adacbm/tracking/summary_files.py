@@ -9,7 +9,7 @@ from pathlib import Path
 import adacbm
 from adacbm.errors import InputError
 from adacbm.files import digest
-from adacbm.runs.best import Choice, choose_best, dataset_of
+from adacbm.runs.best import Choice, choose_best
 from adacbm.runs.plan_record import PlanRecord
 from adacbm.runs.results import Results
 from adacbm.runs.store import RunStore
@@ -24,7 +24,7 @@ INDEX_FILE = "index.json"
 def best_of_each_dataset(results: Results) -> list[Choice]:
     """As `pull` chooses. A dataset with nothing to rank by has none."""
     choices = []
-    for dataset in dict.fromkeys(map(dataset_of, results.plan.cells)):
+    for dataset in dict.fromkeys(cell.dataset for cell in results.plan.cells):
         with contextlib.suppress(InputError):
             choices += choose_best(results, {"dataset": [dataset]})
     return choices

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.special import ndtri
-from scipy.stats import ttest_ind
+from scipy.stats import binom, ttest_ind
 from sklearn.metrics import cohen_kappa_score
 
 from adacbm.evaluation import bootstrap
@@ -22,23 +22,34 @@ def two_models(random, sizes, accuracies=(0.75, 0.70)):
     return logits, labels, groups
 
 
-@pytest.mark.parametrize(
-    "sizes",
-    [
-        pytest.param(lambda _: [4] * 70, id="equal"),
-        pytest.param(lambda random: np.ceil(random.lognormal(1, 0.8, 70)).astype(int), id="unequal"),
-        pytest.param(lambda _: np.repeat([8, 17, 26, 2], [13, 6, 4, 48]), id="like BCCD"),
-    ],
-)
-def test_intervals_cover_the_truth_about_95_times_in_100(monkeypatch, sizes):
-    monkeypatch.setattr(bootstrap, "RESAMPLES", 200)
+def times_covered(sizes, sets):
+    """By a model's interval, and by that of its difference from another."""
     random, covered = np.random.default_rng(0), []
-    for _ in range(500):
+    for _ in range(sets):
         logits, labels, groups = two_models(random, sizes(random))
         better, worse = (resample("accuracy", [one], labels, groups) for one in logits)
         own, gap = better.interval(), better.minus(worse)
         covered.append([own.low <= 0.75 <= own.high, gap.low <= 0.05 <= gap.high])
-    assert np.mean(covered, axis=0) == pytest.approx([0.95, 0.95], abs=0.035)  # A standard error is 0.01.
+    return np.sum(covered, axis=0)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "at_most"),
+    [
+        pytest.param(lambda _: [4] * 70, 0.95, id="equal"),
+        pytest.param(lambda random: np.ceil(random.lognormal(1, 0.8, 70)).astype(int), 0.975, id="unequal"),
+        pytest.param(lambda _: np.repeat([8, 17, 26, 2], [13, 6, 4, 48]), 0.975, id="like BCCD"),
+    ],
+)
+def test_intervals_cover_the_truth_about_95_times_in_100(monkeypatch, sizes, at_most):
+    """With unequal groups they are meant to err on the wide side, but to miss at least half as often.
+
+    A right method fails one of these twelve bounds with a chance of 1 in 100.
+    """
+    monkeypatch.setattr(bootstrap, "RESAMPLES", 200)
+    sets, chance = 1500, 0.01 / 12
+    for covered in times_covered(sizes, sets):
+        assert binom.ppf(chance, sets, 0.95) <= covered <= binom.isf(chance, sets, at_most)
 
 
 @pytest.mark.parametrize("metric", FROM_PREDICTIONS)
@@ -60,6 +71,16 @@ def test_a_perfect_score_is_not_certain_and_a_model_does_not_differ_from_itself(
     assert perfect.interval().high == pytest.approx(1)
     assert perfect.minus(perfect).p == 1
     assert resample("accuracy", [np.eye(2)[labels]], labels, labels * 0) is None
+
+
+def test_a_few_groups_that_all_lean_one_way_prove_little():
+    labels = np.arange(30) % 2
+    right, wrong = (
+        resample("accuracy", [np.eye(2)[one]], labels, np.arange(30) // 10) for one in (labels, 1 - labels)
+    )
+    assert right.minus(wrong).p == 0.25
+    mostly = resample("accuracy", [np.eye(2)[labels * (np.arange(30) > 9)]], labels, np.arange(30) // 10)
+    assert mostly.minus(wrong).high == 1
 
 
 def test_holm():

@@ -27,13 +27,14 @@ def predicted(skill, seed=0, images=range(120)):
 def save(store, run_id, outcome):
     """`outcome` is an accuracy, metrics, what `predicted` gives, "failed" or None."""
     result = {"format": 1, "concepts": None, "attempt": "first", "metrics": outcome}
+    result |= {"classes": CLASSES, "confusion": {}}
     if isinstance(outcome, float):
         result["metrics"] = {"test/accuracy": outcome, "val/accuracy": 1 - outcome, "val/loss": 1 - outcome}
     elif isinstance(outcome, tuple):
         _, labels, logits = outcome
         metrics = {f"test/{name}": value for name, value in score(logits, labels).items()}
         result["metrics"] = metrics | {"test/agreement": 1 / len(labels)}
-        result |= {"classes": CLASSES, "confusion": {"test": confusion_matrix(logits, labels)}}
+        result["confusion"] = {"test": confusion_matrix(logits, labels)}
         write_csv(store.folder(run_id) / "predictions.csv", prediction_rows(outcome, "test"))
     if outcome == "failed":
         store.save_failure(run_id, "diverged")
@@ -68,7 +69,8 @@ def stored(out, keys, cells, tables=(BY_POSITION,), name="s", settings=None, **s
             "counts": {"test": counts},
             "caveats": ["a leak."],
         } | summary
-        data[key := f"{own['dataset']}@{own.get('split.fold')}"] = DataSummary(own["dataset"], **fields)
+        key = f"{own['dataset']}@{own.get('split.fold')}{own.get('split.source', '')}"
+        data[key] = DataSummary(own["dataset"], **fields)
         planned.append(Cell(axes, own, key, run_ids))
     axes = {key: list(dict.fromkeys(values[at] for values in cells)) for at, key in enumerate(keys)}
     seeds = list(range(len(run_ids)))

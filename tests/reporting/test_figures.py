@@ -131,8 +131,8 @@ def test_an_ablation_shows_the_tables_intervals(tmp_path, monkeypatch):
     expected = interval(results, results.plan.cells[0], "test/accuracy")
     assert list(bar.get_xdata()) == [100 * expected.low, 100 * expected.high]
     assert mean.get_xdata()[0] == pytest.approx(100 * expected.value) and len(seeds.get_xdata()) == 2
-    monkeypatch.setattr(chart, "MAX_RUNS", 3)
-    found = drawn(ablation, results)
+    monkeypatch.setattr("adacbm.reporting.intervals.MAX_RUNS", 3)
+    found = drawn(ablation, Results(results.plan, results.store))
     assert len(found.figure.axes[0].lines) == 4 and "gets no intervals" in found.caption
 
 
@@ -156,6 +156,12 @@ def test_confusion_is_by_row_over_all_folds(folds):
     expected = [[100 * np.mean(given[labels == true] == other) for other in range(3)] for true in range(3)]
     (axes,) = drawn(confusion_matrices, results).figure.axes
     np.testing.assert_allclose(axes.images[0].get_array(), expected)
+
+
+def test_pooling_folds_brings_a_sweep_no_nearer_to_the_limit_on_intervals(folds, monkeypatch):
+    monkeypatch.setattr("adacbm.reporting.intervals.MAX_RUNS", 2)
+    (lineup,) = lineups(folds[0])
+    assert chart.bounds(lineup.results, lineup.cells[0], "test/accuracy")
 
 
 def test_reliability_scales_each_fold_by_its_own_temperature(folds):

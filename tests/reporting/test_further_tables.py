@@ -4,7 +4,7 @@ from sklearn.metrics import cohen_kappa_score
 
 from adacbm.evaluation.by_class import confusion_matrix
 from adacbm.evaluation.metrics import score
-from adacbm.files import write_csv, write_json
+from adacbm.files import read_record, write_csv, write_json
 from adacbm.reporting.differences import differences_table
 from adacbm.reporting.further_tables import further_tables
 from adacbm.reporting.intervals import difference, interval
@@ -68,7 +68,16 @@ def test_folds_are_pooled_unless_the_table_names_them(tmp_path):
     table = make_table(results, TableSpec([], [], "test/agreement"))
     assert table.rows[0].entries[0].figures["mean"] == pytest.approx(3 / 120)
     assert "Test agreement is the mean of the folds, weighted by their images." in table.notes
-    assert "3-fold cross-validation, with 120 out-of-fold predictions" in table.notes[1]
+    assert table.notes[1] == "skin: 3-fold cross-validation, with 120 out-of-fold predictions pooled."
+
+
+def test_a_fold_that_was_named_alone_is_no_cross_validation(tmp_path):
+    results = stored(
+        tmp_path, ["split.fold"], {(0,): FOLDS[:1], (1,): FOLDS[1:2]}, settings={"split.folds": 3}
+    )
+    for cell in results.plan.cells:
+        cell.axes["variant"] = f"fold {cell.axes.pop('split.fold')}"
+    assert results.pooled() is results
 
 
 def test_missing_folds_are_marked_and_get_no_interval(tmp_path):
@@ -103,7 +112,7 @@ def test_models_without_concepts_are_left_out_of_the_tables_about_them(tmp_path)
     metrics = {"test/accuracy": 0.8} | {f"test/accuracy_without_{part}": x for part, x in parts.items()}
     results = stored(tmp_path, ["model"], {("adacbm",): [metrics], ("linear",): [0.9]}, [TableSpec([], [])])
     folder = results.store.folder(results.plan.cells[0].run_ids[0])
-    write_json(folder / "result.json", {"format": 1, "metrics": metrics, "concepts": 3})
+    write_json(folder / "result.json", read_record(folder / "result.json", 1) | {"concepts": 3})
     phrases = {"is red": "color", "a very pale shade of pink": "color", "round": None}
     write_csv(
         folder / "concepts.csv", [{"concept": text, "category": kind} for text, kind in phrases.items()]

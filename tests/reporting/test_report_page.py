@@ -10,6 +10,7 @@ import pytest
 
 from adacbm.data.images import read_image
 from adacbm.files import digest, read_csv
+from adacbm.reporting.concept_lists import concept_lists
 from adacbm.reporting.figures import gallery
 from adacbm.reporting.figures.lineup import ImageAccess, lineups
 from adacbm.reporting.figures.rivals import rival_explanations
@@ -130,6 +131,17 @@ def test_explanations_are_of_runs_and_images_that_no_result_chose(launch, worksp
         first = next(name for name in tested if SCANS[name] == picture.get_title())
         assert (picture.images[0].get_array() == read_image(Path(first))).all()
         assert f": {predictions[first]} (" in ours.get_title("left")
+
+
+def test_concepts_need_no_weights_and_their_source_has_no_folder(launch, monkeypatch):
+    """A plugin's model may read concepts in its own way, and a server names its model by a path."""
+    store = RunStore(Path("outputs"))
+    (lineup,) = lineups(Results(PlanRecord.load(store, "mine"), store))
+    monkeypatch.setattr(store, "table", lambda *_: [{"class": "a", "concept": "round", "utility": "2"}])
+    monkeypatch.setattr(store, "result", lambda _: {"concepts_author": "written by /home/ann/qwen"})
+    table = concept_lists(lineup)[0]
+    assert table.as_text()[1][:4] == ["a", "round", "2.00", "–"]
+    assert "Source of the phrases: written by qwen." in table.notes
 
 
 def test_the_script_writes_concepts_with_agreement_beside_the_words_accuracy(launch, monkeypatch):

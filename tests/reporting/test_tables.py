@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -95,7 +96,7 @@ def test_the_latex_compiles(tmp_path, packages):
     cells = {
         ("plain", HOSTILE, HOSTILE): [0.5, 0.6],
         ("plain", HOSTILE, "text"): [0.7, 0.6],
-        (HOSTILE, "größer", "text"): [0.5, None],
+        (HOSTILE, "größer\x08 ≥ 5 μm", "text"): [0.5, None],
     }
     results = stored(
         tmp_path, ["dataset", "model", "adapter.position"], cells, caveats=["A long one. " * 500]
@@ -107,6 +108,21 @@ def test_the_latex_compiles(tmp_path, packages):
         ["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, input=b""
     )
     assert compiled.returncode == 0, compiled.stdout[-1000:]
+
+
+def test_a_long_table_goes_on_over_the_page_in_latex(tmp_path):
+    results = stored(tmp_path, ["concepts.k"], {(k,): [0.5] for k in range(100, 140)})
+    first, second = as_latex(make_table(results, TableSpec(["dataset"], []))).split(r"\begin{table}")[1:]
+    assert re.findall(r"& (1\d\d) &", first + second) == [str(k) for k in range(100, 140)]
+    assert "continued" in second and "skin & 128" in second and "a leak" in first
+
+
+def test_a_caveat_of_one_split_says_which(tmp_path):
+    results = stored(tmp_path, ["split.source"], {("grouped",): [0.5], ("ungrouped",): [0.9]})
+    results.plan.data[results.plan.cells[0].data].caveats.clear()
+    notes = make_table(results, TableSpec([], [])).notes
+    assert "skin: a leak. (With split.source=ungrouped.)" in notes
+    assert "skin is synthetic: its figures say nothing about real images." in notes
 
 
 def test_a_table_that_the_sweep_no_longer_has_is_removed_and_the_users_files_are_not(tmp_path):
@@ -211,7 +227,14 @@ def test_the_papers_figure_stands_beside_the_same_experiment_and_departures_are_
 
     other = table(6, 500, encoder="siglip-b16")
     figures = {row.labels: row.entries[1].text for row in other.rows}
-    assert [figures[tuple(map(str, cell))] for cell in cells] == ["82.8", "81.6", "80.2", "83.1", "–", "–"]
+    assert [figures[tuple(map(str, cell))] for cell in cells] == [
+        "82.8 ± 0.5",
+        "81.6",
+        "80.2",
+        "83.1",
+        "–",
+        "–",
+    ]
     for words in (
         "siglip-b16 here and clip-l14 there",
         "concepts.pool is bundled here",

@@ -6,9 +6,11 @@ from statistics import fmean
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from adacbm.evaluation.names import metric_of
 from adacbm.reporting.captions import metric_title
-from adacbm.reporting.figures.chart import Chart, about_bounds, blank, bounds, scale_of
+from adacbm.reporting.figures.chart import Chart, blank, bounds
 from adacbm.reporting.figures.lineup import Lineup, only_first
+from adacbm.reporting.intervals import about_intervals
 from adacbm.reporting.style import BLUE, GREY, fitted
 from adacbm.reporting.table_files import specs_of
 from adacbm.runs.plan_record import Cell
@@ -39,7 +41,7 @@ def ablation(lineup: Lineup) -> Iterator[Chart]:
     caption = (
         "A dot is a cell's mean, the ticks below it are its seeds, and a bar is its interval, for a metric "
         "that follows from the predictions. Cells whose bars overlap may still differ: the paired differences "
-        f"tell. {about_bounds(lineup.results)}"
+        f"tell. {about_intervals(lineup.results)}"
     )
     yield Chart("ablation", caption + only_first(len(cells), len(lineup.distinct)), figure)
 
@@ -56,7 +58,7 @@ def _metrics(lineup: Lineup) -> list[str]:
 
 
 def _draw(axes: Axes, row: int, lineup: Lineup, cell: Cell, key: str) -> None:
-    scale = scale_of(key)
+    scale = metric_of(key).scale
     if values := [scale * value for value in lineup.results.values(cell, key)]:
         axes.plot(values, [row + 0.3] * len(values), "|", color=GREY, markersize=4)
         axes.plot(fmean(values), row, "o", color=BLUE, markersize=5)

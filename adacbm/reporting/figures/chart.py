@@ -10,8 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from adacbm.evaluation.names import metric_of
-from adacbm.reporting.further_tables import MAX_RUNS
-from adacbm.reporting.intervals import COVERS, interval
+from adacbm.reporting.intervals import interval
 from adacbm.reporting.style import PALETTE, fitted
 from adacbm.runs.plan_record import Cell
 from adacbm.runs.results import Results
@@ -76,15 +75,5 @@ def looks(families: Sequence[Hashable]) -> list[dict[str, Any]]:
 
 def bounds(results: Results, cell: Cell, key: str) -> list[float]:
     """Of its interval, as shown, if it has one."""
-    found = interval(results, cell, key) if len(results.runs) <= MAX_RUNS else None
-    return [scale_of(key) * found.low, scale_of(key) * found.high] if found else []
-
-
-def about_bounds(results: Results) -> str:
-    return (
-        COVERS if len(results.runs) <= MAX_RUNS else f"A sweep of over {MAX_RUNS:,} runs gets no intervals."
-    )
-
-
-def scale_of(key: str) -> int:
-    return 100 if metric_of(key).is_fraction else 1
+    found = interval(results, cell, key)
+    return [metric_of(key).scale * bound for bound in (found.low, found.high)] if found else []

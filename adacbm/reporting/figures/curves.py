@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogFormatter, MaxNLocator, StrMethodFormatter
 
+from adacbm.evaluation.names import metric_of
 from adacbm.reporting.captions import metric_title
-from adacbm.reporting.figures.chart import Chart, add_legend, blank, looks, scale_of
+from adacbm.reporting.figures.chart import Chart, add_legend, blank, looks
 from adacbm.reporting.figures.lineup import MAX_CELLS, Lineup, only_first
 from adacbm.runs.plan_record import Cell
 
@@ -70,7 +71,7 @@ def _history(lineup: Lineup, cell: Cell) -> pd.DataFrame:
 
 
 def _draw(axes: Axes, history: pd.DataFrame, key: str, style: dict[str, Any]) -> None:
-    by_epoch = (scale_of(key) * history[key]).groupby(history["epoch"]).agg(["min", "mean", "max"])
+    by_epoch = (metric_of(key).scale * history[key]).groupby(history["epoch"]).agg(["min", "mean", "max"])
     axes.plot(by_epoch["mean"], markevery=[-1], **style)
     axes.fill_between(
         by_epoch.index, by_epoch["min"], by_epoch["max"], color=style["color"], alpha=0.15, lw=0

@@ -9,8 +9,7 @@ from pathlib import Path
 from adacbm.data.own import OwnDataset
 from adacbm.errors import counted
 from adacbm.files import digest, file_name
-from adacbm.runs.best import dataset_of
-from adacbm.runs.plan_record import Cell
+from adacbm.runs.plan_record import Cell, distinct
 from adacbm.runs.results import Results
 
 MAX_DATASETS = 6
@@ -65,8 +64,7 @@ class Lineup:
 
     @cached_property
     def distinct(self) -> list[Cell]:
-        """Cells with the same runs are one."""
-        return list({tuple(cell.run_ids): cell for cell in self.cells}.values())
+        return distinct(self.cells)
 
     def finished(self, cell: Cell) -> list[str]:
         return [run_id for run_id in cell.run_ids if self.results.runs[run_id].status == "done"]
@@ -83,7 +81,7 @@ def lineups(results: Results) -> list[Lineup]:
     by_dataset: dict[str, list[Cell]] = {}
     for cell in pooled.plan.cells:
         if any(pooled.runs[run_id].status == "done" for run_id in cell.run_ids):
-            by_dataset.setdefault(dataset_of(cell), []).append(cell)
+            by_dataset.setdefault(cell.dataset, []).append(cell)
     return [Lineup(dataset, pooled, cells) for dataset, cells in by_dataset.items()]
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,9 +14,9 @@ from adacbm.evaluation.explanation import Explanation, marked, signed
 from adacbm.evaluation.inputs import Picture
 from adacbm.reporting.figures.chart import Chart, add_legend, blank
 from adacbm.reporting.figures.lineup import ImageAccess, Lineup, only_first
-from adacbm.reporting.notices import ABOUT_CONCEPTS, ABOUT_CROSSES
+from adacbm.reporting.notices import ABOUT_CONCEPTS, about_marks
 from adacbm.reporting.style import BLUE, RED, fitted
-from adacbm.runs.best import controls_of
+from adacbm.runs.contenders import controls_of
 from adacbm.runs.plan_record import Cell
 from adacbm.terminal import say
 
@@ -60,29 +59,32 @@ def _chart(lineup: Lineup, pair: tuple[Cell, Cell], access: ImageAccess) -> Char
     results, run_ids = lineup.results, [lineup.stored(cell)[0] for cell in pair]
     images, of_each_class = _images(lineup, run_ids, access)
     examples = of_each_class[:MAX_CLASSES]
-    pictures = [Picture(one.id, partial(images.open, one), digest=one.digest) for one in examples]
+    pictures = [Picture.of(one, images) for one in examples]
     figure = blank(f"{lineup.title}: AdaCBM's explanation beside LaBo's", _ROW_HEIGHT * len(examples) + 0.2)
     grid = figure.subplots(len(examples), 3, width_ratios=(1, 2, 2), squeeze=False)
     for axes, example, picture in zip(grid[:, 0], examples, pictures, strict=True):
         axes.imshow(picture.thumbnail())
         axes.set_title(fitted(example.label, 22), size=8)
         axes.set_axis_off()
+    marks = []
     for column, name, cell, run_id in zip(grid.T[1:], _MODELS.values(), pair, run_ids, strict=True):
         encoder = results.plan.paths.get(str(cell.settings["encoder"]))
         cases = load_classifier(results.store.folder(run_id), encoder).explain(pictures)
+        marks += about_marks(cases[0].concepts)
         for axes, example, case in zip(column, examples, cases, strict=True):
             outcome = "correct" if case.prediction == example.label else "wrong"
             axes.set_title(
-                fitted(f"{name}, {outcome}: {case.verdict}", 46), size=8, loc="left", weight="bold"
+                fitted(f"{name}, {outcome}: {case.verdict}", 46), size=7, loc="left", weight="bold"
             )
             _draw(axes, case)
     add_legend(figure, [Patch(color=colour) for _, colour, _ in _BARS.values()], list(_BARS))
     caption = (
         f"The {TOP} concepts that add most to each model's prediction, with their contribution (left) and cosine "
-        f"(right), each on its panel's own scale. {ABOUT_CROSSES} Shown are "
-        f"the first finished runs of “{lineup.label(pair[0])}” and “{lineup.label(pair[1])}”, on the test image of "
-        f"each class whose content has the lowest hash, be the models right or wrong. {ABOUT_CONCEPTS}"
+        "(right), each on its panel's own scale. Shown are the first finished runs of "
+        f"“{lineup.label(pair[0])}” and “{lineup.label(pair[1])}”, on the test image of each class whose content "
+        "has the lowest hash, be the models right or wrong. "
     )
+    caption += " ".join([*dict.fromkeys(marks), ABOUT_CONCEPTS])
     caption += only_first(len(examples), len(of_each_class), "class", "classes")
     return Chart("explanations", caption, figure, shows_images=not results.plan.data[pair[0].data].synthetic)
 
@@ -117,7 +119,7 @@ def _draw(axes: Axes, case: Explanation) -> None:
     top = case.top(TOP)
     rows = np.arange(len(top))
     for row, concept in enumerate(top.to_dict("records")):
-        axes.text(0, row - 0.15, fitted(marked(concept), 60, 1), size=6.5, in_layout=False)
+        axes.text(0, row - 0.15, fitted(marked(concept), 54, 1), size=6.5, in_layout=False)
     for name, (start, colour, digits) in _BARS.items():
         low, high = min([0, *top[name]]), max([0, *top[name]])
         zero, lengths = start - low / (high - low or 1), top[name] / (high - low or 1)

@@ -8,9 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from adacbm.evaluation.names import metric_of
 from adacbm.reporting.captions import metric_title
-from adacbm.reporting.figures.chart import Chart, about_bounds, add_legend, blank, bounds, looks, scale_of
+from adacbm.reporting.figures.chart import Chart, add_legend, blank, bounds, looks
 from adacbm.reporting.figures.lineup import MAX_CELLS, Lineup, only_first
+from adacbm.reporting.intervals import about_intervals
 from adacbm.runs.plan_record import Cell
 from adacbm.settings import Value, as_text
 
@@ -41,7 +43,7 @@ def accuracy_by_amount(lineup: Lineup) -> Iterator[Chart]:
 def anchor_trade_off(lineup: Lineup) -> Iterator[Chart]:
     def means(line: Line, key: str) -> list[float]:
         values = (lineup.results.values(cell, key) or [np.nan] for cell in line.cells.values())
-        return [scale_of(key) * fmean(own) for own in values]
+        return [metric_of(key).scale * fmean(own) for own in values]
 
     lines, left_out = _lines(lineup, "train.anchor")
     if not (lines := [line for line in lines if all(np.isfinite(means(line, key)).any() for key in CHECKS)]):
@@ -72,7 +74,7 @@ def anchor_trade_off(lineup: Lineup) -> Iterator[Chart]:
     caption = (
         "Agreement (left) says whether a score follows its phrase, and nonsense phrases can reach it too. Only the "
         "accuracy from the words (right) says whether the decision rests on them. A point is a cell's mean over its "
-        f"seeds, its number is train.anchor, and its bar is the accuracy's interval. {about_bounds(lineup.results)}"
+        f"seeds, its number is train.anchor, and its bar is the accuracy's interval. {about_intervals(lineup.results)}"
     )
     yield Chart("anchor", caption + left_out, figure)
 
@@ -103,7 +105,7 @@ def _by_amount(lineup: Lineup, key: str, amount: str, lines: list[Line], left_ou
     axes.grid(axis="y")
     add_legend(figure, handles, [line.label for line in lines])
     caption = f"The mean over seeds against the {amount}, with each cell's interval as a bar. "
-    caption += about_bounds(lineup.results)
+    caption += about_intervals(lineup.results)
     caption += f" A level line is a model with no {key}." * any(None in line.cells for line in lines)
     return Chart(f"accuracy_by_{key.partition('.')[2]}", caption + left_out, figure)
 
