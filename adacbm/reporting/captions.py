@@ -104,12 +104,15 @@ def caveats_on(plan: PlanRecord) -> Iterator[str]:
         cells = [cell for cell in plan.cells if cell.dataset == dataset]
         for caveat in dict.fromkeys(caveat for cell in cells for caveat in caveats[cell.data]):
             concerned = [cell for cell in cells if caveat in caveats[cell.data]]
-            apart = [
-                f"{key}={_values(concerned, key)}"
-                for key in SplitSettings.declared()
-                if 0 < len(_distinct_values(concerned, key)) < len(_distinct_values(cells, key))
-            ]
-            yield f"{caveat} (With {'; '.join(apart)}.)" if apart else caveat
+            others = [cell for cell in cells if caveat not in caveats[cell.data]]
+            yield f"{caveat} (Only {_apart(concerned, others)}.)" if others else caveat
+
+
+def _apart(cells: list[Cell], others: list[Cell]) -> str:
+    for key in SplitSettings.declared():
+        if (own := _distinct_values(cells, key)) and set(own).isdisjoint(_distinct_values(others, key)):
+            return f"with {key}={_values(cells, key)}"
+    return "in some cells"
 
 
 def caveats_of(data: DataSummary) -> list[str]:

@@ -49,7 +49,7 @@ def differences_table(results: Results, spec: TableSpec) -> Table | None:
                 *_comparison_entries(comparison, metric),
             ]
         elif compared:
-            is_reference = cell.result_id == cells[reference].result_id
+            is_reference = any((key, cell.result_id) == (one, other) for one, _, other in compared)
             entries += [Entry("reference" if is_reference else BLANK), *[Entry(BLANK)] * 4]
         rows.append(Row((metric_title(key),) * (len(keys) > 1) + labels, entries))
 

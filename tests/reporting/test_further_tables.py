@@ -51,6 +51,16 @@ def test_each_cell_is_compared_with_its_own_datasets_reference(tmp_path):
     assert difference(results, results.plan.cells[0], results.plan.cells[3], "test/accuracy") is None
 
 
+def test_a_cell_that_none_is_compared_with_is_no_reference(tmp_path):
+    cells = {
+        ("skin", "image"): [predicted(1)],
+        ("skin", "text"): [predicted(2)],
+        ("eye", "image"): [predicted(1)],
+    }
+    table = differences_table(stored(tmp_path, ["dataset", "adapter.position"], cells), BY_POSITION)
+    assert [row[5] for row in table.as_text()[1:]] == ["reference", "position=image", "–"]
+
+
 @pytest.mark.parametrize("metric", ["accuracy", "balanced_accuracy", "macro_f1", "auroc", "loss"])
 def test_folds_are_scored_as_one_set_of_predictions(tmp_path, metric):
     pooled = cross_validated(tmp_path).pooled()

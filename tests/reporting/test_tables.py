@@ -121,7 +121,7 @@ def test_a_caveat_of_one_split_says_which(tmp_path):
     results = stored(tmp_path, ["split.source"], {("grouped",): [0.5], ("ungrouped",): [0.9]})
     results.plan.data[results.plan.cells[0].data].caveats.clear()
     notes = make_table(results, TableSpec([], [])).notes
-    assert "skin: a leak. (With split.source=ungrouped.)" in notes
+    assert "skin: a leak. (Only with split.source=ungrouped.)" in notes
     assert "skin is synthetic: its figures say nothing about real images." in notes
 
 
