@@ -13,6 +13,7 @@ from adacbm.settings import Section, Setting, Value
 AnySection = TypeVar("AnySection", bound=Section)
 
 _COMMON = (RunSettings, SplitSettings)
+_ONLY_IN_TRAINING = ("train.loss", "concepts.selection")
 
 
 def known_settings(sections: tuple[type[Section], ...] = _COMMON) -> dict[str, Setting]:
@@ -74,7 +75,7 @@ class RunConfig:
     def parts(self) -> dict[str, Part]:
         """The chosen ones, by the key that chose each."""
         return {
-            key: declared.choices[str(self.values[key])]
+            key: declared.choices[str(self.values.get(key, declared.default))]
             for key, declared in _in_use(self.values, _COMMON, {})
             if isinstance(declared.choices, Registry)
         }
@@ -85,11 +86,10 @@ class RunConfig:
 
     def for_inference(self) -> "RunConfig":
         """Without a plugin's loss or selection, which a trained model no longer needs."""
-        spent = {key for key, part in self.parts().items() if part.plugin} & {
-            "train.loss",
-            "concepts.selection",
-        }
-        return RunConfig.resolve({key: value for key, value in self.values.items() if key not in spent})
+        spent = {key for key, part in self.parts().items() if part.plugin and key in _ONLY_IN_TRAINING}
+        rest = {key: value for key, value in self.values.items() if key not in spent}
+        in_use = RunConfig.resolve(rest).values
+        return RunConfig({key: value for key, value in rest.items() if key in in_use})
 
     @property
     def model(self) -> Part:

@@ -1,44 +1,52 @@
 """Our own models, adapters, losses and selections. Each is one file, and one entry here."""
 
+from dataclasses import replace
+
 from adacbm import sections as s
 from adacbm.registry import ADAPTERS, LOSSES, MODELS, SELECTIONS, Part
 
-_ON_IMAGES = (s.TrainSettings, s.EncoderTrainingSettings)
 _ADAMW = {"train.optimizer": "adamw", "train.schedule": "constant"}
 _FINE_TUNING = _ADAMW | {"train.epochs": 10, "train.batch_size": 32, "train.lr": 1e-3}
+_ON_IMAGES = (s.TrainSettings, s.EncoderTrainingSettings)
+_LARGE_CHECKPOINTS = (
+    "each run of finetune or lp_ft keeps the whole image encoder, in the store and on W&B: "
+    "0.4 GB for a ViT-B, 1.2 GB for a ViT-L."
+)
 
 MODELS["adacbm"] = Part(
     "adacbm.models.adacbm:AdaCBM",
     (s.ConceptSettings, s.AdapterSettings, s.TrainSettings, s.FaithfulnessSettings),
+    folds=True,
 )
-MODELS["linear"] = Part("adacbm.models.probes:linear", (s.TrainSettings,))
-MODELS["mlp"] = Part("adacbm.models.probes:mlp", (s.ImageAdapterSettings, s.TrainSettings))
+MODELS["linear"] = Part("adacbm.models.probes:linear", (s.TrainSettings,), folds=True)
+MODELS["mlp"] = Part("adacbm.models.probes:mlp", (s.ImageAdapterSettings, s.TrainSettings), folds=True)
 MODELS["logistic"] = Part("adacbm.models.logistic:Logistic", (s.LogisticSettings, s.WeightingSettings))
 MODELS["labo"] = Part(
     "adacbm.models.labo:LaBo",
     (s.ConceptSettings, s.TrainSettings),
     defaults=_ADAMW | {"concepts.selection": "submodular", "train.weight_decay": 0.0},
+    folds=True,
 )
 MODELS["label_free"] = Part(
     "adacbm.models.label_free:LabelFree",
     (s.ConceptSettings, s.LabelFreeSettings, s.WeightingSettings),
     defaults={"concepts.selection": "label_free", "concepts.k": "all"},
 )
-MODELS["finetune"] = Part("adacbm.models.tuned:Tuned", _ON_IMAGES, defaults=_FINE_TUNING, reads_images=True)
+MODELS["finetune"] = Part(
+    "adacbm.models.tuned:Tuned", _ON_IMAGES, defaults=_FINE_TUNING, note=_LARGE_CHECKPOINTS, reads_images=True
+)
 MODELS["lora"] = Part(
     "adacbm.models.tuned:Lora",
     (*_ON_IMAGES, s.LoraSettings),
     defaults=_FINE_TUNING | {"train.encoder_lr": 1e-4},
     reads_images=True,
 )
-MODELS["lp_ft"] = Part(
-    "adacbm.models.tuned:Tuned", (*_ON_IMAGES, s.ProbeFirstSettings), defaults=_FINE_TUNING, reads_images=True
-)
+MODELS["lp_ft"] = replace(MODELS["finetune"], settings=(*_ON_IMAGES, s.ProbeFirstSettings))
 
-ADAPTERS["plain"] = Part("adacbm.models.adapters:plain", version=0)
+ADAPTERS["plain"] = Part("adacbm.models.adapters:plain", version=0, folds=True)
 ADAPTERS["residual"] = Part("adacbm.models.adapters:Residual")
 
-LOSSES["cross_entropy"] = Part("adacbm.training.losses:cross_entropy", version=0)
+LOSSES["cross_entropy"] = Part("adacbm.training.losses:cross_entropy", version=0, folds=True)
 
 SELECTIONS["utility"] = Part("adacbm.concepts.utility:by_utility", (s.UtilitySettings,), ignores_seed=True)
 SELECTIONS["submodular"] = Part(

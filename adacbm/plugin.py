@@ -13,7 +13,7 @@ from adacbm.plugin_files import register
 from adacbm.registry import ADAPTERS, LOSSES, MODELS, SELECTIONS, Part, Registry
 from adacbm.sections import ConceptSettings, CountSettings, TrainSettings
 from adacbm.settings import Section as Settings
-from adacbm.settings import Value, setting
+from adacbm.settings import Value, as_text, setting
 from adacbm.training.losses import Step
 
 __all__ = ["Candidates", "ConceptModel", "CountSettings", "Head", "RunConfig", "Settings", "Shape", "Step"]
@@ -74,22 +74,32 @@ def _as_section(section: type[Settings]) -> type[Settings]:
     for field in dataclasses.fields(section):
         if "setting" not in field.metadata:
             raise InputError(f"write {section.__name__}.{field.name} as plugin.setting(DEFAULT).")
+    for key, declared in section.declared().items():
+        if declared.kind not in (bool, int, float, str):
+            raise InputError(f"give {key} a number, a word, True or False as its default.")
+        if not all(isinstance(choice, str) for choice in declared.choices or ()):
+            raise InputError(f"the choices of {key} must be words. Give a number a minimum and a maximum.")
+        try:
+            declared.parse(as_text(declared.default))
+        except ValueError as error:
+            raise InputError(f"the default of {key}: {error}") from error
     return section
 
 
 def _checked(name: str, select: Callable[..., Iterable[int]]) -> Callable[..., Selection]:
     def checked(candidates: Candidates, config: RunConfig, seed: int) -> Selection:
+        positions = range(len(candidates.concepts))
         try:
-            chosen = list(dict.fromkeys(map(int, select(candidates, config, seed))))
-            chosen.sort(key=lambda position: candidates.labels[position])
+            chosen = list(dict.fromkeys(positions.index(int(at)) for at in select(candidates, config, seed)))
         except Exception as error:
             raise InputError(
                 f"concepts.selection: '{name}' failed: {describe(error)}. Correct it."
             ) from error
-        for label in set(range(len(candidates.classes))).difference(candidates.labels[chosen]):
-            problem = f"'{name}' chose nothing for '{candidates.classes[label]}'"
-            raise InputError(f"concepts.selection: {problem}. Make it choose for every class.")
-        others = set(range(len(candidates.concepts))).difference(chosen)
-        return Selection(chosen, dict.fromkeys(others, f"was not chosen by {name}"))
+        for label, class_name in enumerate(candidates.classes):
+            if label not in candidates.labels[chosen]:
+                problem = f"'{name}' chose nothing for '{class_name}'"
+                raise InputError(f"concepts.selection: {problem}. Make it choose for every class.")
+        chosen.sort(key=lambda position: candidates.labels[position])
+        return Selection(chosen, dict.fromkeys(set(positions) - set(chosen), f"was not chosen by {name}"))
 
     return checked

@@ -12,6 +12,7 @@ from adacbm.config import RunConfig, known_settings
 from adacbm.errors import PLUGIN_MODULE, InputError, describe
 from adacbm.files import absolute, read_text, shown
 from adacbm.registry import REGISTRIES, Part, PluginFile, Registry
+from adacbm.settings import Value, as_text
 
 LIMIT_MB = 1
 _running: ContextVar[PluginFile | None] = ContextVar("plugin", default=None)
@@ -65,9 +66,20 @@ def register(registry: Registry, name: str, part: Part) -> None:
     for key, declared in known_settings(part.settings).items():
         if known.get(key, declared) != declared:
             raise InputError(f"the setting '{key}' exists already. Rename it, or give it another prefix.")
-    if unread := sorted(part.defaults.keys() - known_settings(part.settings).keys()):
-        raise InputError(f"'{name}' has a default for {unread[0]}, which it does not read. Remove it.")
-    registry[name] = dataclasses.replace(part, plugin=plugin)
+    registry[name] = dataclasses.replace(part, defaults=_parsed_defaults(name, part), plugin=plugin)
+
+
+def _parsed_defaults(name: str, part: Part) -> dict[str, Value]:
+    """By the rules of a sweep file, or else a misspelt value would pass for another."""
+    read, parsed = known_settings(part.settings), {}
+    for key, value in part.defaults.items():
+        if key not in read:
+            raise InputError(f"'{name}' has a default for {key}, which it does not read. Remove it.")
+        try:
+            parsed[key] = read[key].parse(as_text(value))
+        except ValueError as error:
+            raise InputError(f"the default of {key} for '{name}': {error}") from error
+    return parsed
 
 
 def forget(path: Path) -> None:

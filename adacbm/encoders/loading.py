@@ -7,14 +7,9 @@ import torch
 
 from adacbm.encoders import hub
 from adacbm.encoders.protocol import Encoder
-from adacbm.encoders.sources import EncoderSource
+from adacbm.encoders.sources import FAMILIES, EncoderSource
 from adacbm.errors import Absent, InputError
 from adacbm.terminal import say
-
-_FAMILIES = {
-    "hf": "adacbm.encoders.from_transformers:TransformersEncoder",
-    "open_clip": "adacbm.encoders.from_open_clip:OpenClipEncoder",
-}
 
 
 def load_encoder(source: EncoderSource) -> Encoder:
@@ -55,7 +50,7 @@ def revision_of(encoder: Encoder, source: EncoderSource) -> str:
 
 
 def _try_to_load(source: EncoderSource) -> Encoder | Exception:
-    family = pkgutil.resolve_name(_FAMILIES[source.family])
+    family = pkgutil.resolve_name(FAMILIES[source.family])
     try:
         encoder: Encoder = family(source)
         # Where a tokenizer's files are missing, transformers makes an empty one and says nothing.

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adacbm.data.dataset import Dataset, Embeddings
+from adacbm.encoders.beside import marked_as
 from adacbm.encoders.embedder import Embedder
 from adacbm.encoders.sources import SHORT_NAMES, EncoderSource, TrainedWeights, find_encoder, is_encoder_name
 from adacbm.errors import Absent, InputError
-from adacbm.files import absolute
+from adacbm.files import absolute, shown
 from adacbm.terminal import warn
 
 PHRASES_PROBED = 3
@@ -106,6 +107,12 @@ class MatchingEncoder:
         """A folder that stands in for a hub's model must embed the model's phrases as that did."""
         if self._source.identity == self._identity:
             return
+        folder = Path(self._source.name)
+        if not (self._phrases or self._trained or marked_as(folder) == self._identity):
+            warn(
+                f"this model has no concepts by which to check that {shown(folder)} holds "
+                f"{readable(self._identity)}. If it holds other weights, the predictions are wrong."
+            )
         for phrase, vector in self._unchecked.phrases(list(self._phrases)[:PHRASES_PROBED]).items():
             if not is_same_embedding(vector, self._phrases[phrase]):
                 raise self._another(self._source, "it embeds the model's phrases differently")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,7 +28,11 @@ SHORT_NAMES = {
 }
 TEXT_TOWER = ".text_tower"
 """In a saved encoder's folder. It is hidden, so that it leaves the folder's identity as it was."""
-_FAMILIES = ("hf", "open_clip")
+FAMILIES = {
+    "hf": "adacbm.encoders.from_transformers:TransformersEncoder",
+    "open_clip": "adacbm.encoders.from_open_clip:OpenClipEncoder",
+}
+"""The `Encoder` of each library, by the prefix of its names."""
 _LOCATION = re.compile(r"(hf-hub:)?\w[\w.-]*/\w[\w.-]*")
 
 
@@ -53,9 +57,7 @@ class EncoderSource:
 
     def with_weights(self, trained: TrainedWeights) -> "EncoderSource":
         """Another encoder, whose embeddings therefore have a cache of their own."""
-        return EncoderSource(
-            self.name, self.family, self.location, f"{self.identity}+{trained.digest}", trained
-        )
+        return replace(self, identity=f"{self.identity}+{trained.digest}", trained=trained)
 
     @property
     def is_folder(self) -> bool:
@@ -63,7 +65,7 @@ class EncoderSource:
 
 
 def is_encoder_name(text: str) -> bool:
-    return text in SHORT_NAMES or text.partition(":")[0] in _FAMILIES
+    return text in SHORT_NAMES or text.partition(":")[0] in FAMILIES
 
 
 def find_encoder(name: str) -> EncoderSource:

@@ -1,5 +1,7 @@
 """AdaCBM:  z_i = Σ_j (M ⊙ V)_ji · (F(x) · G(t_j) + α_j) + β_i"""
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor, nn
 
@@ -38,3 +40,7 @@ class AdaCBM(ConceptModel):
 
     def links(self) -> Tensor:
         return self.mask.bool()
+
+    def stacked_head(self, stacks: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+        weights = (stacks["V"] * stacks["mask"]).mT
+        return weights, torch.baddbmm(stacks["beta"][..., None], weights, stacks["alpha"][..., None])

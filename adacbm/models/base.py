@@ -1,5 +1,6 @@
 """What every model is built from, and what those that decide through concepts have in common."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -30,6 +31,14 @@ class Shape:
         return cls(width, classes, torch.tensor(concepts.embeddings).float(), mask)
 
 
+def blank_model(config: RunConfig, width: int, classes: int, concepts: int) -> nn.Module:
+    """For stored weights to be loaded into."""
+    shape = Shape(width, classes, torch.zeros(concepts, width), torch.zeros(concepts, classes))
+    with torch.random.fork_rng(devices=[]):
+        model: nn.Module = config.model.load()(config, shape)
+    return model
+
+
 class OnDevice(NamedTuple):
     features: Tensor
     labels: Tensor
@@ -49,6 +58,13 @@ class Solvable(Protocol):
     """A model that has its own way to its weights, in place of the training loop."""
 
     def solve(self, train: OnDevice, val: OnDevice | None, config: RunConfig, seed: int) -> None: ...
+
+
+class Foldable(Protocol):
+    """A model that is plain adapters and a linear head, so that several seeds train as one."""
+
+    def stacked_head(self, stacks: Mapping[str, Tensor]) -> tuple[Tensor, Tensor | None]:
+        """From each tensor of the seeds' models: seeds × classes × inputs, and any bias as a column."""
 
 
 class Head(NamedTuple):

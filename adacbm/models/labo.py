@@ -1,5 +1,7 @@
 """LaBo (Yang et al., 2023):  z = 100 · (x · t) softmax(W)ᵀ, with the softmax over the concepts."""
 
+from collections.abc import Mapping
+
 from torch import Tensor, nn
 
 from adacbm.config import RunConfig
@@ -19,3 +21,6 @@ class LaBo(ConceptModel):
     def head(self) -> Head:
         classes, concepts = self.W.shape
         return Head(SCALE * self.W.softmax(dim=1).T, self.W.new_zeros(concepts), self.W.new_zeros(classes))
+
+    def stacked_head(self, stacks: Mapping[str, Tensor]) -> tuple[Tensor, None]:
+        return SCALE * stacks["W"].softmax(dim=2), None

@@ -7,9 +7,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from adacbm.config import RunConfig
+from adacbm.errors import InputError
 from adacbm.models.base import OnDevice, Shape
 from adacbm.models.probes import Probe
 from adacbm.sections import LogisticSettings, WeightingSettings
+
+MAX_ITERATIONS = 1000
 
 
 class Logistic(Probe):
@@ -24,10 +27,13 @@ class Logistic(Probe):
             class_weight="balanced" if is_balanced else None,
             solver="newton-cg",
             tol=1e-6,
-            max_iter=1000,
+            max_iter=MAX_ITERATIONS,
         )
-        with warnings.catch_warnings(action="error", category=ConvergenceWarning):
-            solver.fit(train.features.cpu().double().numpy(), train.labels.cpu().numpy())
+        try:
+            with warnings.catch_warnings(action="error", category=ConvergenceWarning):
+                solver.fit(train.features.cpu().double().numpy(), train.labels.cpu().numpy())
+        except ConvergenceWarning as error:
+            raise InputError("the solver did not converge. Lower logistic.c.") from error
         # For two classes it gives the second's logit alone.
         for ours, theirs in ((self.head.weight, solver.coef_), (self.head.bias, solver.intercept_)):
             ours.zero_()[-len(theirs) :] = torch.tensor(theirs)

@@ -1,5 +1,7 @@
 """Baselines with no concepts: a linear head on the frozen embedding, with an adapter before it or without."""
 
+from collections.abc import Mapping
+
 from torch import Tensor, nn
 
 from adacbm.config import RunConfig
@@ -16,6 +18,9 @@ class Probe(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         logits: Tensor = self.head(self.image_adapter(x))
         return logits
+
+    def stacked_head(self, stacks: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+        return stacks["head.weight"], stacks["head.bias"][..., None]
 
 
 def linear(config: RunConfig, shape: Shape) -> Probe:

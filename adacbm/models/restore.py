@@ -12,7 +12,7 @@ from adacbm.encoders.protocol import Encoder, embed_sample
 from adacbm.encoders.sources import PREPROCESSING_VERSION, TrainedWeights
 from adacbm.errors import InputError
 from adacbm.files import digest, shown
-from adacbm.models.base import ConceptModel, Shape
+from adacbm.models.base import ConceptModel, blank_model
 from adacbm.models.checkpoint import ModelDescription, damaged, newer
 from adacbm.models.tuned import Tuned
 from adacbm.plugin_files import plugins_of
@@ -23,12 +23,8 @@ from adacbm.terminal import warn
 def restore(file: Path, description: ModelDescription) -> nn.Module:
     config = _config(file, description)
     weights = safetensors.torch.load(file.read_bytes())
-    width, classes, phrases = description.width, len(description.classes), len(description.phrases)
     try:
-        # Only the shapes count: the stored weights replace all that is built from this.
-        shape = Shape(width, classes, torch.zeros(phrases, width), torch.zeros(phrases, classes))
-        with torch.random.fork_rng(devices=[]):
-            model: nn.Module = config.model.load()(config, shape)
+        model = blank_model(config, description.width, len(description.classes), len(description.phrases))
         if isinstance(model, Tuned):
             model.make_room_for(weights)
         model.load_state_dict(weights)

@@ -18,10 +18,6 @@ from adacbm.sections import ConceptSettings, RunSettings, SplitSettings
 from adacbm.sweep.spec import Sweep
 
 Found = TypeVar("Found")
-_LARGE_CHECKPOINTS = (
-    "each run of finetune or lp_ft keeps the whole image encoder, in the store and on W&B: "
-    "0.4 GB for a ViT-B, 1.2 GB for a ViT-L."
-)
 
 
 class MaterialFinder:
@@ -46,8 +42,8 @@ class MaterialFinder:
                     f"{dataset.name} holds only their embeddings. Name the images themselves, or exclude that cell."
                 )
             config = self._with_encoder_of(dataset, dataset.content, config)
-        if config.model.reads_images and "lora.rank" not in config.values:
-            self.notes[_LARGE_CHECKPOINTS] = None
+        if config.model.note:
+            self.notes[config.model.note] = None
         materials = Materials(
             data=self._once(split_dataset, dataset, split, self._data_root),
             pool=self._pool(concepts.pool, dataset, concepts.drop_class_names)

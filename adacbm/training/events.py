@@ -11,7 +11,7 @@ from adacbm.config import RunConfig
 from adacbm.data.feature_set import FeatureSet
 from adacbm.data.splits import SplitDataset
 from adacbm.encoders.sources import EncoderSource
-from adacbm.sections import AdapterSettings, FaithfulnessSettings, RunSettings, TrainSettings
+from adacbm.sections import FaithfulnessSettings
 
 Epoch: TypeAlias = dict[str, float]
 """A row of `history.csv`."""
@@ -59,12 +59,8 @@ class Hardware:
 
 def can_fold(config: RunConfig) -> bool:
     """Whether `folded.py` can train it."""
-    return (
-        config[RunSettings].model in ("adacbm", "labo", "linear", "mlp")
-        and config[AdapterSettings].kind == "plain"
-        and config[TrainSettings].loss == "cross_entropy"
-        and config[FaithfulnessSettings] == FaithfulnessSettings()
-    )
+    in_a_step = (part for key, part in config.parts().items() if key != "concepts.selection")
+    return all(part.folds for part in in_a_step) and config[FaithfulnessSettings] == FaithfulnessSettings()
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """The form of a step that keeps AdaCBM's scores tied to their phrases. What it trains is an ordinary AdaCBM."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
@@ -11,6 +9,7 @@ from adacbm.models.base import Head, OnDevice
 from adacbm.registry import LOSSES
 from adacbm.sections import FaithfulnessSettings, TrainSettings
 from adacbm.training.losses import Step
+from adacbm.training.optimizer import Group
 
 
 class Faithful:
@@ -26,10 +25,9 @@ class Faithful:
             self._spread = torch.where(spread > 0, spread, 1)
         # V and α as they act on the standardised responses.
         self._v, self._alpha = (weight.detach().clone().requires_grad_() for weight in (model.V, model.alpha))
-        adapters = [*model.image_adapter.parameters(), *model.text_adapter.parameters()]
-        head_lr = self._settings.head_lr or config[TrainSettings].lr
-        self.groups: list[dict[str, Any]] = [{"params": [self._v, self._alpha, model.beta], "lr": head_lr}]
-        self.groups += [{"params": adapters}] if adapters else []
+        adapters: list[Tensor] = [*model.image_adapter.parameters(), *model.text_adapter.parameters()]
+        lr, head = config[TrainSettings].lr, [self._v, self._alpha, model.beta]
+        self.groups = [Group(head, self._settings.head_lr or lr), Group(adapters, lr)]
 
     def loss(self, batch: Tensor) -> tuple[Tensor, Tensor]:
         x, frozen, labels = (

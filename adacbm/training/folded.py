@@ -5,19 +5,17 @@ for each image does not depend on the number of concepts. Tests hold it to the p
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, leaky_relu
 
 from adacbm.config import RunConfig
-from adacbm.models.adacbm import AdaCBM
 from adacbm.models.adapters import LEAKY_SLOPE
-from adacbm.models.base import OnDevice
-from adacbm.models.labo import SCALE, LaBo
-from adacbm.models.probes import Probe
+from adacbm.models.base import Foldable, OnDevice
 from adacbm.sections import TrainSettings
+from adacbm.training.optimizer import Group
 from adacbm.training.span import SpanLayer
 
 _FIRST_TEXT_LAYER = "text_adapter.0.weight"
@@ -27,22 +25,21 @@ class Folded:
     def __init__(self, models: Sequence[nn.Module], train: OnDevice, config: RunConfig) -> None:
         self.models = list(models)
         self._labels, self._class_weights = train.labels, train.class_weights(config)
-        self._weights, buffers = torch.func.stack_module_state(self.models)
-        self._concepts, self._mask = buffers.get("concepts"), buffers.get("mask")
+        self._weights, self._buffers = torch.func.stack_module_state(self.models)
+        self._concepts = self._buffers.get("concepts")
+        self._stacked_head = cast(Foldable, models[0]).stacked_head
         self._image_layers, self._text_layers = (self._layers_of(side) for side in ("image", "text"))
         self._inputs, self._span = train.features, None
 
         settings, concepts = config[TrainSettings], self._concepts
         if concepts is not None and concepts.shape[1] <= concepts.shape[2]:
             if not (self._image_layers or self._text_layers) and (concepts == concepts[0]).all():
-                self._inputs, self._concepts = (
-                    train.features @ concepts[0].T,
-                    None,
-                )  # No response ever changes.
+                # No response ever changes.
+                self._inputs, self._concepts = train.features @ concepts[0].T, None
             elif self._text_layers and (settings.optimizer, settings.precision) == ("sgd", "float32"):
                 self._span = SpanLayer(self._weights.pop(_FIRST_TEXT_LAYER), concepts)
         trained = [*self._weights.values(), *(self._span.parameters if self._span else ())]
-        self.groups: list[dict[str, Any]] = [{"params": trained}]
+        self.groups = [Group(trained, settings.lr)]
 
     def loss(self, batch: Tensor) -> tuple[Tensor, Tensor]:
         rows = batch.flatten()
@@ -67,15 +64,7 @@ class Folded:
 
     def _head(self) -> tuple[Tensor, Tensor | None]:
         """Seeds × classes × inputs, and the bias as a column."""
-        own, bias = self._weights, None
-        match self.models[0]:
-            case Probe():
-                return own["head.weight"], own["head.bias"][..., None]
-            case LaBo():
-                weights = SCALE * own["W"].softmax(dim=2)
-            case AdaCBM():
-                weights = (own["V"] * self._mask).mT
-                bias = torch.baddbmm(own["beta"][..., None], weights, own["alpha"][..., None])
+        weights, bias = self._stacked_head(self._weights | self._buffers)
         if (concepts := self._concepts) is None:
             return weights, bias
         for layer in self._text_layers:

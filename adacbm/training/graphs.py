@@ -1,9 +1,12 @@
 """Replaying a training step as a CUDA graph, which spares the host the launch of each kernel."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 
 import torch
 from torch import Tensor
+
+from adacbm.training.optimizer import Optimizer
 
 WARM_UP_STEPS = 3
 
@@ -11,34 +14,36 @@ TakeStep = Callable[[Tensor], Tensor]
 """From a batch of image numbers to its logits."""
 
 
-def as_graphs(step: TakeStep, batches: Iterable[Tensor], optimizer: torch.optim.Optimizer) -> TakeStep:
-    """Captures a graph for each shape among `batches`. Call it before training: it resets the optimiser.
+def as_graphs(step: TakeStep, batches: Iterable[Tensor], optimizers: Sequence[Optimizer]) -> TakeStep:
+    """Captures a graph for each shape among `batches`.
 
-    Warming up takes real steps, so the weights are put back, also when the capture fails.
+    Warming up takes real steps, so all that they change is put back, also when the capture fails.
     """
-    weights = [weight for group in optimizer.param_groups for weight in group["params"]]
-    initial = [weight.detach().clone() for weight in weights]
+    changed = [weight.detach() for optimizer in optimizers for weight in optimizer.weights]
+    changed += [tensor for optimizer in optimizers for state in optimizer.states for tensor in state]
+    before = [tensor.clone() for tensor in changed]
     try:
         graphs = {shape: _capture(step, batch) for shape, batch in {b.shape: b for b in batches}.items()}
     finally:
-        with torch.no_grad():
-            for weight, value in zip(weights, initial, strict=True):
-                weight.copy_(value)
-                for state in optimizer.state[weight].values():
-                    if state is not None:
-                        state.zero_()
+        for tensor, value in zip(changed, before, strict=True):
+            tensor.copy_(value)
     return lambda batch: graphs[batch.shape](batch)
 
 
+@cache
+def _side_stream() -> torch.cuda.Stream:
+    """Only one, as cuBLAS keeps up to 32 MB for each stream that it has seen, for good."""
+    return torch.cuda.Stream()
+
+
 def _capture(step: TakeStep, example: Tensor) -> TakeStep:
-    rows, side_stream, graph = example.clone(), torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    side_stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side_stream):
+    rows, graph = example.clone(), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(_side_stream()):  # A capture that fails would not leave its stream by itself.
         for _ in range(WARM_UP_STEPS):
             step(rows)
-    torch.cuda.current_stream().wait_stream(side_stream)
-    with torch.cuda.graph(graph):
-        logits = step(rows)
+        with torch.cuda.graph(graph, stream=_side_stream()):  # It first waits for the warm-up.
+            logits = step(rows)
 
     def replay(batch: Tensor) -> Tensor:
         rows.copy_(batch)

@@ -15,9 +15,9 @@ from adacbm.sections import TrainSettings
 from adacbm.training.events import Epoch
 from adacbm.training.graphs import TakeStep, as_graphs
 from adacbm.training.history import epoch_rows, is_recorded
+from adacbm.training.optimizer import Optimizer
 from adacbm.training.plain import Form
 
-MOMENTUM = 0.9
 FINAL_LR_FACTOR = 0.01
 
 
@@ -25,7 +25,7 @@ class Descent:
     def __init__(self, form: Form, train: OnDevice, val: OnDevice | None, settings: TrainSettings) -> None:
         self._form, self._train, self._val, self._settings = form, train, val, settings
         self._device = train.labels.device
-        self._optimizer = _optimizer(form.groups, settings, self._device)
+        self._optimizers = [Optimizer(group, settings) for group in form.groups if group.weights]
         self._best: dict[int, tuple[tuple[float, float], dict[str, Any]]] = {}
         self.kept_epochs = [settings.epochs] * len(form.models)
         self.notes: list[str] = []
@@ -35,17 +35,18 @@ class Descent:
         settings, images = self._settings, len(self._train.labels)
         # On the CPU, so that every device sees the same batches.
         shufflers = [torch.Generator().manual_seed(seed) for seed in seeds]
-        schedule = torch.optim.lr_scheduler.LambdaLR(self._optimizer, self._lr_factor)
         step = self._graphed() if graphs else self._step
         for epoch in range(1, settings.epochs + 1):
+            lr_factor = self._lr_factor(epoch)
+            for optimizer in self._optimizers:
+                optimizer.scale_lr(lr_factor)
             order = torch.stack([torch.randperm(images, generator=one) for one in shufflers]).to(self._device)
             with _matmul_precision(settings.precision):
                 logits = [step(batch) for batch in order.split(settings.batch_size, dim=1)]
-            schedule.step()
             if is_recorded(epoch, settings.epochs):
                 self._form.update_models()
                 seen = torch.cat(logits, dim=1), self._train.labels[order]
-                start = {"epoch": epoch, "lr": settings.lr * self._lr_factor(epoch - 1)}
+                start = {"epoch": epoch, "lr": settings.lr * lr_factor}
                 rows = [start | row for row in epoch_rows(self._form.models, *seen, self._val)]
                 if settings.keep == "best":
                     self._keep_best(rows)
@@ -53,28 +54,28 @@ class Descent:
         for at, (_, weights) in self._best.items():
             self._form.models[at].load_state_dict(weights)
 
-    def _lr_factor(self, epochs_done: int) -> float:
+    def _lr_factor(self, epoch: int) -> float:
         is_constant = self._settings.schedule == "constant"
-        return 1 if is_constant else 1 - (1 - FINAL_LR_FACTOR) * epochs_done / self._settings.epochs
+        return 1 if is_constant else 1 - (1 - FINAL_LR_FACTOR) * (epoch - 1) / self._settings.epochs
 
     def _step(self, batch: Tensor) -> Tensor:
-        for group in self._form.groups:
-            for weight in group["params"]:
-                weight.grad = None
+        for optimizer in self._optimizers:
+            optimizer.clear_gradients()
         if self._settings.precision == "bf16":
             with torch.autocast(self._device.type, torch.bfloat16, cache_enabled=False):
                 loss, logits = self._form.loss(batch)
         else:
             loss, logits = self._form.loss(batch)
         loss.backward()
-        self._optimizer.step()
+        for optimizer in self._optimizers:
+            optimizer.step()
         return logits.detach()
 
     def _graphed(self) -> TakeStep:
         order = torch.arange(len(self._train.labels), device=self._device).repeat(len(self._form.models), 1)
         try:
             with _matmul_precision(self._settings.precision):
-                return as_graphs(self._step, order.split(self._settings.batch_size, dim=1), self._optimizer)
+                return as_graphs(self._step, order.split(self._settings.batch_size, dim=1), self._optimizers)
         except RuntimeError as error:
             self.notes.append(f"Training went on without CUDA graphs, as capture failed: {describe(error)}")
             return self._step
@@ -85,18 +86,6 @@ class Descent:
             if math.isfinite(merit[1]) and (at not in self._best or merit > self._best[at][0]):
                 self._best[at] = merit, copy.deepcopy(self._form.models[at].state_dict())
                 self.kept_epochs[at] = int(row["epoch"])
-
-
-def _optimizer(
-    groups: list[dict[str, Any]], settings: TrainSettings, device: torch.device
-) -> torch.optim.Optimizer:
-    on_gpu = device.type == "cuda"
-    for group in groups:
-        lr = group.get("lr", settings.lr)
-        group["lr"] = torch.tensor(lr, device=device) if on_gpu else lr  # A graph would freeze a float.
-    if settings.optimizer == "adamw":
-        return torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True, capturable=on_gpu)
-    return torch.optim.SGD(groups, momentum=MOMENTUM, weight_decay=settings.weight_decay, fused=True)
 
 
 @contextlib.contextmanager

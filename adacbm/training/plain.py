@@ -1,6 +1,6 @@
 """The plain form of a training step: one model's own `forward`, and the run's loss. It is the definition."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 from torch import Tensor, nn
 
@@ -9,14 +9,14 @@ from adacbm.models.base import OnDevice
 from adacbm.registry import LOSSES
 from adacbm.sections import TrainSettings
 from adacbm.training.losses import Step
+from adacbm.training.optimizer import Group
 
 
 class Form(Protocol):
     """One or more models as the loop trains them."""
 
     models: list[nn.Module]
-    groups: list[dict[str, Any]]
-    """For the optimiser."""
+    groups: list[Group]
 
     def loss(self, batch: Tensor) -> tuple[Tensor, Tensor]:
         """The sum of the models' losses, and their logits. `batch` has a row of image numbers for each."""
@@ -28,8 +28,8 @@ class Form(Protocol):
 class Plain:
     def __init__(self, model: nn.Module, train: OnDevice, config: RunConfig) -> None:
         self.models = [model]
-        self.groups: list[dict[str, Any]] = [
-            {"params": [one for one in model.parameters() if one.requires_grad]}
+        self.groups = [
+            Group([one for one in model.parameters() if one.requires_grad], config[TrainSettings].lr)
         ]
         self._train, self._config, self._class_weights = train, config, train.class_weights(config)
         self._loss = LOSSES[config[TrainSettings].loss].load()

@@ -12,6 +12,7 @@ from adacbm.evaluation.metrics import score
 from adacbm.evaluation.prediction import predict
 from adacbm.models.adacbm import AdaCBM
 from adacbm.models.base import OnDevice, Shape, Solvable
+from adacbm.plugin_files import plugins_of
 from adacbm.sections import FaithfulnessSettings, TrainSettings
 from adacbm.training.events import Epoch, Event, Failed, Finished, Inputs, Progress, Run, can_fold
 from adacbm.training.faithful import Faithful
@@ -19,6 +20,7 @@ from adacbm.training.folded import Folded
 from adacbm.training.history import epoch_rows
 from adacbm.training.loop import Descent
 from adacbm.training.plain import Form, Plain
+from adacbm.training.restorable import require_restorable
 
 
 class Stack:
@@ -53,9 +55,11 @@ class Stack:
     def _build(self, run: Run) -> nn.Module:
         """The seed also decides what a model draws as it trains, such as its dropout."""
         torch.manual_seed(run.seed)
-        shape = Shape.of(self._width, len(self._inputs.features.classes), self._inputs.concepts.get(run.id))
-        model: nn.Module = run.config.model.load()(run.config, shape)
+        model: nn.Module = run.config.model.load()(run.config, self._shape(run))
         return model.to(self._device)
+
+    def _shape(self, run: Run) -> Shape:
+        return Shape.of(self._width, len(self._inputs.features.classes), self._inputs.concepts.get(run.id))
 
     def _epochs(self, models: list[nn.Module], graphs: bool) -> Iterator[list[Epoch]]:
         config, train, val = self._config, self._tensors["train"], self._tensors.get("val")
@@ -73,8 +77,10 @@ class Stack:
         return Folded(models, train, config) if can_fold(config) else Plain(models[0], train, config)
 
     def _judged(self, run: Run, model: nn.Module, row: Epoch) -> float | None:
-        if run.judged_by is None or run.judged_by in row:
-            return row.get(run.judged_by or "")
+        if run.judged_by is None:
+            return None
+        if run.judged_by in row:
+            return row[run.judged_by]
         val, name = self._tensors["val"], run.judged_by.removeprefix("val/")
         quick = score(predict(model, val.features).cpu().numpy(), val.labels.cpu().numpy())
         return quick[name] if name in quick else self._assess(run, model, ["val"]).metrics.get(run.judged_by)
@@ -89,6 +95,8 @@ class Stack:
     def _finished(self, at: int, model: nn.Module, history: list[Epoch]) -> Finished:
         run = self._runs[at]
         found = self._assess(run, model, list(self._tensors))
+        if plugins_of(run.config.for_inference()):
+            require_restorable(model, run.config, self._shape(run), self._tensors["train"].features)
         return Finished(
             run.id,
             history,

@@ -17,6 +17,7 @@ from adacbm.models.base import OnDevice
 from adacbm.models.tuned import Tuned
 from adacbm.sections import EncoderTrainingSettings, ProbeFirstSettings, TrainSettings
 from adacbm.training.events import Epoch, Failed, Finished, ImageSource, Inputs, Run
+from adacbm.training.optimizer import Group
 from adacbm.training.plain import Form, Plain
 from adacbm.training.stack import Stack
 from adacbm.training.streaming import Streamed, require_files
@@ -28,11 +29,8 @@ class Tuning(Stack):
     def __init__(self, runs: Sequence[Run], inputs: Inputs, tensors: Mapping[str, OnDevice]) -> None:
         super().__init__(runs, inputs, tensors)
         source = cast(ImageSource, inputs.images)
-        parts, images, name = (
-            source.data.parts,
-            cast(Images, source.data.dataset.content),
-            source.encoder.name,
-        )
+        parts, images = source.data.parts, cast(Images, source.data.dataset.content)
+        name = source.encoder.name
         require_files([example for part in parts.values() for example in part], images)
         try:
             self._encoder = load_encoder(find_encoder(name))
@@ -77,8 +75,8 @@ class Tuning(Stack):
     def _form(self, models: list[nn.Module]) -> Form:
         model, form = cast(Tuned, models[0]), Plain(models[0], self._tensors["train"], self._config)
         form.groups = [
-            {"params": list(model.head.parameters())},
-            {"params": list(model.encoder.values()), "lr": self._config[EncoderTrainingSettings].encoder_lr},
+            Group([*model.head.parameters()], self._config[TrainSettings].lr),
+            Group([*model.encoder.values()], self._config[EncoderTrainingSettings].encoder_lr),
         ]
         return form
 

@@ -53,7 +53,7 @@ def test_the_losses_and_gradients_are_the_plain_forms(settings, class_weights):
     torch.testing.assert_close(loss, sum(own for own, _ in plain))
     torch.testing.assert_close(logits, torch.cat([own for _, own in plain]))
     for stack, *weights in zip(
-        folded.groups[0]["params"], *(model.parameters() for model in models), strict=True
+        folded.groups[0].weights, *(model.parameters() for model in models), strict=True
     ):
         torch.testing.assert_close(stack.grad, torch.stack([weight.grad for weight in weights]))
 

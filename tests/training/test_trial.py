@@ -125,7 +125,7 @@ import adacbm.training.trial
 from adacbm.registry import MODELS
 for model in MODELS.values():
     model.load()
-heavy = {"ray", "wandb", "open_clip", "transformers", "optuna", "openai"} & set(sys.modules)
+heavy = {"ray", "wandb", "open_clip", "transformers", "peft", "torch._dynamo", "optuna", "openai"} & set(sys.modules)
 assert not heavy, heavy
 """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(adacbm.__file__).parent.parent)
