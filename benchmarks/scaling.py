@@ -35,8 +35,8 @@ def _tenfold(
     (size, runs), (ten_size, ten_runs) = sized(count), sized(10 * count)
     small, large = [], []
     with (
-        workspace(size and synthetic(size, scale.width)) as one,
-        workspace(ten_size and synthetic(ten_size, scale.width)) as ten,
+        workspace(synthetic(size, scale.width) if size else None) as one,
+        workspace(synthetic(ten_size, scale.width) if ten_size else None) as ten,
     ):
         for _ in range(scale.rounds):
             small.append(one.run(__name__, sweep(one, runs)))

@@ -19,7 +19,8 @@ from adacbm.data.feature_set import FeatureSet
 from adacbm.models.base import Shape
 from adacbm.sections import TrainSettings
 from adacbm.training.events import Run
-from adacbm.training.loop import FINAL_LR_FACTOR, MOMENTUM
+from adacbm.training.loop import FINAL_LR_FACTOR
+from adacbm.training.optimizer import MOMENTUM
 
 AfterEpoch = Callable[[dict[str, float]], object]
 

@@ -1,8 +1,10 @@
 """What the driver does around the trainer so that no work is done twice, and no worker waits."""
 
 import dataclasses
+import sys
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -76,3 +78,14 @@ def test_a_note_that_many_runs_bring_is_shown_once(adacbm, tiny_sweep, monkeypat
 
     monkeypatch.setattr(local, "train", with_a_note)
     assert adacbm("sweep", tiny_sweep(), *LOCAL).err.count("Warning: Mind this.") == 1
+
+
+def test_a_ray_that_does_not_start_gets_one_message(adacbm, tiny_sweep, monkeypatch):
+    def init(*_, **__):
+        raise Exception("The current node timed out during startup")
+
+    ray = SimpleNamespace(init=init, is_initialized=lambda: False, shutdown=lambda: None)
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    launch = adacbm("sweep", tiny_sweep())
+    assert launch.status == 2
+    assert "timed out during startup). Launch again, or with --executor local." in launch.err

@@ -86,9 +86,13 @@ def _start(scratch: Path, keys: Collection[str]) -> None:
     home["HF_HUB_CACHE"] = HF_HUB_CACHE  # For a trial that trains the encoder. The hub's token is not in it.
     # If its start is cut short, Ray can crash this process when it exits.
     with environment(home, without=[*_USUAL_KEYS, *keys]), uninterrupted():
-        ray.init(
-            address="local", num_cpus=usable_cpus(), include_dashboard=False, _temp_dir=str(scratch), **_QUIET
-        )
+        try:
+            ray.init(
+                "local", num_cpus=usable_cpus(), include_dashboard=False, _temp_dir=str(scratch), **_QUIET
+            )
+        except Exception as error:  # On a busy machine it gives up after 30 seconds.
+            fix = "Launch again, or with --executor local."
+            raise InputError(f"Ray did not start ({describe(error)}). {fix}") from error
 
 
 @contextlib.contextmanager
