@@ -1,6 +1,6 @@
 # Does it matter which LLM wrote the concepts?
 # With OPENAI_API_KEY set, `large` and `small` each take 12 paid requests a class, once.
-# The phantom's classes are invented, so for it their phrases are guesses.
+# The phantom's classes are invented, so nothing is paid for those.
 extends: base.yaml
 llms:
   large:
