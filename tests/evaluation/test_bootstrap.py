@@ -73,6 +73,15 @@ def test_a_perfect_score_is_not_certain_and_a_model_does_not_differ_from_itself(
     assert resample("accuracy", [np.eye(2)[labels]], labels, labels * 0) is None
 
 
+def test_a_rare_class_makes_a_perfect_balanced_accuracy_less_certain():
+    labels = (np.arange(100) < 3).astype(int)
+    plain, balanced = (
+        resample(metric, [np.eye(2)[labels]], labels, np.arange(100)).interval()
+        for metric in ("accuracy", "balanced_accuracy")
+    )
+    assert balanced.low < 0.6 < 0.95 < plain.low
+
+
 def test_a_few_groups_that_all_lean_one_way_prove_little():
     labels = np.arange(30) % 2
     right, wrong = (

@@ -46,6 +46,11 @@ def test_each_cell_is_compared_with_its_own_datasets_reference(tmp_path):
     gap = text.entries[0].figures["mean"] - both.entries[0].figures["mean"]
     assert text.entries[4].figures[""] == pytest.approx(gap)
     assert text.entries[6].figures[""] < 0.001 < 0.05 < image.entries[6].figures[""]
+    smallest = min(
+        difference(results, cell, results.plan.cells[at // 3 * 3 + 2], "test/accuracy").p
+        for at, cell in enumerate(results.plan.cells)
+    )
+    assert min(row.entries[6].figures.get("", 1) for row in table.rows) == 4 * smallest
     assert "4 comparisons" in " ".join(table.notes)
     assert differences_table(results, BY_POSITION).as_text()[1][5] == "reference"
     assert difference(results, results.plan.cells[0], results.plan.cells[3], "test/accuracy") is None
@@ -94,6 +99,19 @@ def test_missing_folds_are_marked_and_get_no_interval(tmp_path):
     results = cross_validated(tmp_path, [FOLDS[0], "failed", None])
     assert make_table(results, TableSpec([], [])).rows[0].entries[0].text.endswith("(4 of 6 folds)")
     assert differences_table(results, TableSpec([], [])) is None
+
+
+def test_a_cell_that_lacks_a_fold_is_never_the_best(tmp_path):
+    outcomes = {
+        "image": FOLDS,
+        "text": [None, FOLDS[1], None],
+        "both": [FOLDS[0], predicted(0, 1, range(30, 90)), FOLDS[2]],
+    }
+    cells = {(position, fold): [own[fold]] for position, own in outcomes.items() for fold in range(3)}
+    results = stored(tmp_path, ["adapter.position", "split.fold"], cells, settings={"split.folds": 3})
+    image, text, _ = make_table(results, BY_POSITION).rows[0].entries[:3]
+    assert text.figures["mean"] > image.figures["mean"]
+    assert (image.is_best, text.is_best) == (True, False)
 
 
 def test_kappa_follows_the_order_of_the_grades_and_only_graded_data_has_it(tmp_path):
