@@ -75,12 +75,12 @@ def test_what_is_not_found_gets_a_suggestion(adacbm, written, fix):
     assert "mine.yaml, line 1: extends: " in refused.err
 
 
-def test_run_sweep_takes_a_name(workspace):
+def test_run_sweep_takes_a_name(tiny_sweep):
     with pytest.raises(InputError, match="Did you mean 'ablation_position'"):
         package.run_sweep("ablation_postion")
-    settings = {"adapter.position": "none", "dataset": "phantom", "seeds": 1, "train.epochs": 1}
+    settings = {"dataset": "tiny.npz", "concepts.pool": "pool.csv", "seeds": 1, "train.epochs": 1}
     done = package.run_sweep("ablation_position", settings | {"wandb.mode": "disabled"}, executor="local")
-    assert done.results["status"].tolist() == ["done"]
+    assert done.results["adapter.position"].tolist() == ["image", "text", "both"]
 
 
 def test_init_copies_every_sweep_and_overwrites_none(adacbm):

@@ -1,0 +1,106 @@
+"""Lists all that users rely on, a line for each. `python -m tests.release.surface` rewrites surface.txt."""
+
+import functools
+import inspect
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import typer
+
+import adacbm
+from adacbm import plugin
+from adacbm.cli.app import app
+from adacbm.config import known_settings
+from adacbm.evaluation.classifier import Classifier
+from adacbm.evaluation.explanation import Explanation
+from adacbm.registry import MODELS
+from adacbm.runs.plan_record import WandbSettings
+from adacbm.sweep.nodes import Node
+from adacbm.sweep.reader import read_sweep
+from adacbm.sweep.search.space import SearchSettings
+from adacbm.sweep.shipped import shipped_sweeps
+from adacbm.sweep.spec import Resources
+from tests.trained import write_model
+
+LISTED = Path(__file__).with_name("surface.txt")
+OF_A_SWEEP = (Resources, SearchSettings, WandbSettings)
+_WITH_EVERY_BLOCK = """
+datasets: {NAME: {path: phantom}}
+llms: {NAME: {model: any}}
+overrides: [{when: {model: mlp}, set: {adapter.layers: 2}}]
+search: {parameters: {train.lr: {values: [1, 2]}}}
+tables: [{rows: dataset}]
+"""
+
+
+def surface():
+    with tempfile.TemporaryDirectory() as folder:
+        lines = [*python_names(Path(folder)), *sweep_keys(Path(folder))]
+    lines += [*commands(typer.main.get_command(app), "adacbm"), *settings()]
+    return sorted({*lines, *(f"shipped {name}" for name in shipped_sweeps())})
+
+
+def python_names(folder):
+    for module in (adacbm, plugin):
+        for name in module.__all__:
+            named = getattr(module, name)
+            yield f"python {module.__name__}.{name}{'' if inspect.isclass(named) else _signature(named)}"
+            if inspect.isclass(named):
+                yield from _members(named, name)
+    write_model(folder)
+    yield from _members(Classifier, "load()", vars(adacbm.load(folder)))
+    yield from _members(Explanation, "load().explain()[0]")
+
+
+def _members(kind, prefix, attributes=()):
+    """Its own, and not those that it inherits from a library."""
+    ours = [base for base in kind.__mro__ if base.__module__.startswith("adacbm")]
+    names = {*attributes, *(name for base in ours for name in (*vars(base), *inspect.get_annotations(base)))}
+    for name in names:
+        if not name.startswith("_"):
+            member = getattr(kind, name, None)
+            is_method = inspect.isroutine(member) and not isinstance(member, functools.cached_property)
+            yield f"python {prefix}.{name}{_signature(member) if is_method else ''}"
+
+
+def _signature(function):
+    parameters = inspect.signature(function).parameters.values()
+    return inspect.Signature([one.replace(annotation=one.empty) for one in parameters if one.name != "self"])
+
+
+def commands(command, path):
+    yield f"command {path}"
+    for one in command.params:
+        name = " ".join(one.opts + one.secondary_opts) if one.param_type_name == "option" else one.metavar
+        default = f" = {one.default}" if one.default else ""
+        variable = f", or ${one.envvar}" if one.envvar else ""
+        yield f"command {path} {name}{default}{variable}{_choices(one.type_descriptor.choices)}"
+    for name, below in getattr(command, "commands", {}).items():
+        yield from commands(below, f"{path} {name}")
+
+
+def sweep_keys(folder):
+    """Those that the reader accepts in each block."""
+    (folder / "all.yaml").write_text(_WITH_EVERY_BLOCK)
+    with mock.patch.object(Node, "entries", autospec=True, side_effect=Node.entries) as entries:
+        read_sweep(folder / "all.yaml")
+    for node, *known in (call.args for call in entries.call_args_list):
+        block = f"{node.key.replace('train.lr', 'SETTING')}." if node.key else ""
+        yield from (f"key {block}{key}" for keys in known for key in keys or ())
+
+
+def settings():
+    every = known_settings() | {key: one for block in OF_A_SWEEP for key, one in block.declared().items()}
+    for key, declared in every.items():
+        yield f"setting {key} = {declared.default}{_choices(declared.choices)}"
+    for name, model in MODELS.items():
+        yield from (f"setting {key} = {value} for {name}" for key, value in model.defaults.items())
+
+
+def _choices(choices):
+    return f" ({' | '.join(sorted(choices))})" if choices else ""
+
+
+if __name__ == "__main__":
+    LISTED.write_text("".join(f"{line}\n" for line in surface()), "utf-8")
