@@ -78,8 +78,8 @@ def read_text(path: Path, limit_mb: int) -> str:
     """A user's text file: UTF-8, UTF-16 with its mark, or Windows-1252."""
     from bs4.dammit import UnicodeDammit
 
-    decoded = UnicodeDammit(read_bytes(path, limit_mb), user_encodings=["utf-8", "windows-1252"])
-    return decoded.unicode_markup or ""
+    content = read_bytes(path, limit_mb)  # It would log a complaint about an empty one.
+    return (content and UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup) or ""
 
 
 def scratch_name(path: Path) -> Path:
