@@ -19,8 +19,9 @@ from adacbm.data.feature_set import FeatureSet
 from adacbm.models.base import Shape
 from adacbm.sections import TrainSettings
 from adacbm.training.events import Run
-from adacbm.training.loop import FINAL_LR_FACTOR
-from adacbm.training.optimizer import MOMENTUM
+
+# The paper's, stated again so that this loop checks ours.
+MOMENTUM, FINAL_LR_FACTOR = 0.9, 0.01
 
 AfterEpoch = Callable[[dict[str, float]], object]
 
