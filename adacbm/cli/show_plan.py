@@ -6,7 +6,8 @@ from pathlib import Path
 from adacbm.cli.grids import print_grid
 from adacbm.errors import counted, some_of
 from adacbm.files import shown
-from adacbm.runs.plan_record import PlanRecord
+from adacbm.runs.folds import folds_together
+from adacbm.runs.plan_record import Cell, PlanRecord
 from adacbm.runs.store import RunStore
 from adacbm.settings import as_text
 from adacbm.sweep.describe import Describer
@@ -21,19 +22,21 @@ def show(plan: Plan, is_done: Callable[[str], bool], store: RunStore) -> None:
 
 
 def _show_size(plan: Plan, record: PlanRecord, is_done: Callable[[str], bool], store: RunStore) -> None:
-    search = plan.sweep.search
+    search, together = plan.sweep.search, folds_together(record.cells)
     seeds, run_ids = len(record.seeds), [member.run_id for member in record.members()]
     if search:
         studies = counted(len({cell.study for cell in record.cells}), "study", "studies")
         size = f"{studies} × {counted(search.settings.trials, 'candidate')}, then {counted(seeds, 'seed')} of each best"
     else:
-        size = f"{counted(len(run_ids) // seeds, 'cell')} × {counted(seeds, 'seed')} = {counted(len(run_ids), 'run')}"
+        size = f"{_cells(len(run_ids) // seeds, together)} × {counted(seeds, 'seed')}"
+        size += f" = {counted(len(run_ids), 'run')}"
         run_ids = [run_id for run_id in run_ids if not is_done(run_id)]
         size += f", {len(run_ids):,} to train"
     say(f"{record.name}: {size}", style="bold")
-    for data in record.data.values():
+    for key, folds in {cells[0].data: len(cells) for cells in together}.items():
+        data, which = record.data[key], f" in the first of {folds} folds" if folds > 1 else ""
         sizes = ", ".join(f"{sum(counts.values()):,} {split}" for split, counts in data.counts.items())
-        say(f"  {data.name}: {sizes} {'synthetic ' if data.synthetic else ''}images")
+        say(f"  {data.name}: {sizes} {'synthetic ' if data.synthetic else ''}images{which}")
     if search:
         how = f"sampler {search.settings.sampler}, pruner {search.settings.pruner}"
         say(f"  Searching {', '.join(search.parameters)} by {record.metric} ({how})")
@@ -44,6 +47,14 @@ def _show_size(plan: Plan, record: PlanRecord, is_done: Callable[[str], bool], s
         warn(
             f"files are missing or changed in {counted(len(damaged), 'stored run')}, to be redone: {some_of(damaged)}."
         )
+
+
+def _cells(count: int, together: list[list[Cell]]) -> str:
+    """`count` takes each fold for a cell. It stays so if the cells differ in their number of folds."""
+    folds, *others = {len(cells) for cells in together} or {1}
+    if others or folds == 1:
+        return counted(count, "cell")
+    return f"{counted(count // folds, 'cell')} × {folds} folds"
 
 
 def show_dry_run(plan: Plan, is_done: Callable[[str], bool], store: RunStore) -> None:

@@ -1,16 +1,15 @@
 """What a run's files were when it finished, so that damage is noticed without reading them all each time."""
 
-import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from adacbm.files import digest
+from adacbm.files import digest, file_digest
 
 
 def seal(path: Path) -> dict[str, Any]:
     status = path.stat()
-    return {"bytes": status.st_size, "sha256": _sha256(path), "mtime_ns": status.st_mtime_ns}
+    return {"bytes": status.st_size, "sha256": file_digest(path), "mtime_ns": status.st_mtime_ns}
 
 
 def is_intact(path: Path, sealed: Mapping[str, Any]) -> bool:
@@ -18,7 +17,9 @@ def is_intact(path: Path, sealed: Mapping[str, Any]) -> bool:
     try:
         status = path.stat()
         untouched = status.st_mtime_ns == sealed["mtime_ns"]
-        return bool(status.st_size == sealed["bytes"] and (untouched or _sha256(path) == sealed["sha256"]))
+        return bool(
+            status.st_size == sealed["bytes"] and (untouched or file_digest(path) == sealed["sha256"])
+        )
     except (FileNotFoundError, NotADirectoryError):
         return False
 
@@ -31,8 +32,3 @@ def matches_own_digest(result: Mapping[str, Any]) -> bool:
     """The public part of a result, as it comes from W&B, has none."""
     rest = {key: value for key, value in result.items() if key != "digest"}
     return "digest" not in result or bool(result["digest"] == digest(rest))
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

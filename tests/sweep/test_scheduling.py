@@ -89,3 +89,9 @@ def test_a_ray_that_does_not_start_gets_one_message(adacbm, tiny_sweep, monkeypa
     launch = adacbm("sweep", tiny_sweep())
     assert launch.status == 2
     assert "timed out during startup). Launch again, or with --executor local." in launch.err
+
+
+def test_folds_are_not_counted_as_cells(adacbm, tiny_sweep):
+    out = adacbm("sweep", tiny_sweep(), "split.folds=3", "--dry-run").out
+    assert "2 cells × 3 folds × 2 seeds = 12 runs, 12 to train" in out
+    assert out.count("tiny.npz:") == out.count("images in the first of 3 folds") == 1

@@ -8,6 +8,7 @@ from wandb_workspaces import expr
 from wandb_workspaces.reports.v2 import interface as panels
 
 from adacbm.evaluation.names import METRIC_KEYS
+from adacbm.runs.folds import FOLD
 from adacbm.runs.plan_record import PlanRecord
 from adacbm.tracking.client.summary_run import Summary
 from adacbm.tracking.names import SUPERSEDED, key_prefix
@@ -59,7 +60,7 @@ def _curves(plan: PlanRecord) -> list[Any]:
 
 
 def _bars(plan: PlanRecord) -> list[Any]:
-    axes = [key for key, values in plan.axes.items() if len(values) > 1]
+    axes = [key for key, values in plan.axes.items() if len(values) > 1 and key != FOLD]
     metrics = dict.fromkeys(key for table in plan.tables for key in table.metrics if key in METRIC_KEYS)
     return [
         panels.BarPlot(title=f"{metric} by {key}", metrics=[metric], **_grouped_by(key))
