@@ -1,4 +1,4 @@
-"""Remakes the SigLIP embeddings of the phantom's images and phrases that ship in the package.
+"""Makes the SigLIP embeddings of the phantom's images and phrases that ship in the package.
 
 Each shard that is there is kept: delete one to remake it.
 """

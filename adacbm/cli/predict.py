@@ -56,11 +56,10 @@ def predict(
         check_output(to, (".csv",), images, pictures)
 
     from adacbm.evaluation.classifier import load_classifier
-    from adacbm.evaluation.explanation import as_per_cent, records
-    from adacbm.reporting.notices import about_marks
+    from adacbm.evaluation.explanation import REVERSED, as_per_cent, records
+    from adacbm.reporting.notices import ABOUT_REVERSED
 
-    classifier = load_classifier(model, encoder)
-    table = classifier.predict(pictures, exclude or (), top, calibrated)
+    table = load_classifier(model, encoder).predict(pictures, exclude or (), top, calibrated)
     rows = records(table.round(6))
     if to:
         write_csv(absolute(to), rows)
@@ -73,7 +72,7 @@ def predict(
     print_grid([[*texts.values(), "probability"], *lines], labels=len(texts))
     if len(rows) > len(lines):
         say(f"and {len(rows) - len(lines):,} more")
-    for note in about_marks(classifier.concepts) if "concept_1" in table else ():
-        say(note, style="dim")
+    if any(cell.startswith(REVERSED) for line in lines for cell in line):
+        say(ABOUT_REVERSED, style="dim")
     if to:
         say(f"\nWrote {shown(to)}  ({counted(len(rows), 'image')})")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from adacbm.concepts.control_pools import nonsense, shuffled
-from adacbm.concepts.llm import Llm
+from adacbm.concepts.llm import OPENAI_ADDRESS, Llm
 from adacbm.concepts.pool_files import WrittenPool, generated_pool, read_pool_file
 from adacbm.concepts.shelf import Shelf
 from adacbm.data.dataset import Dataset
@@ -115,6 +115,12 @@ def _of_llm(llm: Llm, dataset: Dataset, out: Path) -> WrittenPool:
     path, record = Shelf(out, llm.name).record_for(llm, dataset)
     if waiting := len(record.unanswered):
         llm.key()
+        if dataset.builtin and dataset.builtin.synthetic and llm.address == OPENAI_ADDRESS:
+            raise Absent(
+                llm.name,
+                f"the classes of {dataset.name} are invented, so a launch pays for no pool of them. To have one "
+                f"anyway, run `adacbm concepts generate {dataset.name} --llm {llm.name} --sweep FILE`.",
+            )
         reason = f"its pool for {dataset.name} takes {counted(waiting, 'request')} to {llm.model} at {llm.address}."
         raise NotGenerated(llm.name, f"{reason} A launch or `adacbm prepare` sends them.", waiting)
     return generated_pool(path, record)

@@ -10,7 +10,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
 BINS = 15  # As in Guo et al. (2017), so that figures compare with published ones.
-TEMPERATURES = (0.01, 100.0)
+TEMPERATURES = (1e-3, 1e5)  # LaBo's logits run to thousands.
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ from scipy.special import softmax
 from adacbm.evaluation.inputs import Picture
 from adacbm.evaluation.meaning import Meaning
 
+REVERSED = "(reversed) "
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation:
@@ -113,12 +115,13 @@ class Explanation:
 
 
 def marked(row: Mapping[Hashable, Any]) -> str:
-    """Its phrase, with the paper's cross if it was selected for another class than the one that it serves here.
+    """With the paper's cross too, if it was selected for another class than the one that it serves here."""
+    return f"{'× ' if row['selected_for'] != row['class'] else ''}{as_weighted(row)}"
 
-    Under a negative weight it is a low score that speaks for the class, which the phrase alone would hide.
-    """
-    cross = "× " if row["selected_for"] != row["class"] else ""
-    return f"{cross}{'(reversed) ' if row['weight'] < 0 else ''}{row['concept']}"
+
+def as_weighted(row: Mapping[Hashable, Any]) -> str:
+    """Under a negative weight it is a low score that speaks for the class, which the phrase alone would hide."""
+    return f"{REVERSED if row['weight'] < 0 else ''}{row['concept']}"
 
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from adacbm.concepts.pool_files import trimmed
 from adacbm.errors import InputError
-from adacbm.evaluation.explanation import marked
+from adacbm.evaluation.explanation import as_weighted
 from adacbm.evaluation.meaning import agreements_of
 from adacbm.models.base import ConceptModel
 from adacbm.models.checkpoint import ModelDescription
@@ -51,7 +51,7 @@ class Links:
         self, features: torch.Tensor, excluded: NDArray[np.bool_], top: int
     ) -> Iterator[tuple[NDArray[Any], dict[str, Any]]]:
         """Each image's logits, and the columns of its top concepts: what `tables` tell, without their cost."""
-        bias, phrases = self.bias.to_numpy(), [marked(row) for row in self.table.to_dict("records")]
+        bias, phrases = self.bias.to_numpy(), [as_weighted(row) for row in self.table.to_dict("records")]
         own = [np.flatnonzero(~excluded & (self._labels == label)) for label in range(len(bias))]
         ranks = range(1, min(top, max(map(len, own))) + 1)
         for scores in (row for x in features.split(IMAGES_AT_ONCE) for row in self._contributions(x)):

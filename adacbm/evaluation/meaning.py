@@ -11,6 +11,7 @@ LOW_AGREEMENT = 0.5
 """Within class."""
 LOW_WORDS_SHARE = 0.75
 """Of what the model gains over always naming the largest class."""
+_UNADAPTED = " Its scores are the encoder's own, so it would pass both checks with any phrases."
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,10 @@ class Meaning:
         agreement = (
             "undefined" if self.agreement_within_class is None else f"{self.agreement_within_class:.2f}"
         )
+        remark = _UNADAPTED if math.isclose(self.agreement_within_class or 0, 1, abs_tol=1e-6) else ""
         return (
             f"On {self.images} the accuracy is {_per_cent(self.accuracy)}, and {_per_cent(self.words_accuracy)} "
-            f"from the words alone; the concepts' agreement within class is {agreement}."
+            f"from the words alone; the concepts' agreement within class is {agreement}.{remark}"
         )
 
     @property

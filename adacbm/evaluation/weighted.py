@@ -1,6 +1,6 @@
 """Metrics under many weightings of the same images at once, as a bootstrap needs them. With numpy alone.
 
-With every weight at 1 they equal those of `metrics.py`. One that is undefined is NaN.
+One that is undefined is NaN.
 """
 
 from typing import Any

@@ -213,3 +213,11 @@ def test_a_shipped_sweep_plans_with_no_key_and_says_how_to_get_the_rest(workspac
     plan = Plan.of(read_sweep(SWEEPS / f"{name}.yaml"), Path("data"), Path("outputs"))
     assert len(plan.cells) == cells
     assert all(advice in plan.left_out[pool] for pool, advice in left_out.items())
+
+
+def test_a_key_is_not_spent_on_the_phantoms_invented_classes(workspace, monkeypatch):
+    """Planning sends nothing."""
+    monkeypatch.setenv("OPENAI_API_KEY", "not-a-key")
+    plan = Plan.of(read_sweep(SWEEPS / "ablation_llm.yaml"), Path("data"), Path("outputs"))
+    assert not plan.finder.ungenerated
+    assert "the classes of phantom are invented" in plan.left_out["large"]

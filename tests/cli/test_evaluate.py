@@ -111,9 +111,9 @@ def test_bad_input_stores_nothing(adacbm, trained):
 def test_each_model_that_trained_its_encoder_is_scored_with_its_own(adacbm):
     tiny_models.write_dataset(20)
     tiny_models.save_transformers(Path("encoder"))
-    settings = "dataset=scans encoder=encoder model=linear,finetune seeds=2 wandb.mode=disabled"
-    quick = "train.epochs=1 train.encoder_lr=0.01 --name tiny --executor local"
-    assert adacbm("train", *settings.split(), *quick.split()).status == 0
+    Path("tiny.yaml").write_text("seeds: 2\nwandb: {mode: disabled}\ngrid: {model: [linear, finetune]}")
+    settings = "dataset=scans encoder=encoder train.epochs=1 train.encoder_lr=0.01 --name tiny"
+    assert adacbm(*LAUNCH, *settings.split()).status == 0
     assert "scored 4 of 4" in adacbm("evaluate", "tiny", "--on", "scans").out
     for run in column("run_id"):
         stored, again = (

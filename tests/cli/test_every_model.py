@@ -1,5 +1,6 @@
 """Trained models of each kind, through predict, explain, pull and audit."""
 
+import dataclasses
 import json
 import re
 import shutil
@@ -13,14 +14,16 @@ from scipy.special import softmax
 
 import adacbm as package
 from adacbm.data.catalog import open_as_typed
+from adacbm.data.splits import split_dataset
 from adacbm.errors import InputError
 from adacbm.evaluation import audit_images
 from adacbm.evaluation.audit import audit
 from adacbm.evaluation.audit_images import AuditImages
 from adacbm.evaluation.classifier import load_classifier
-from adacbm.evaluation.explanation import marked
+from adacbm.evaluation.explanation import as_weighted, marked
 from adacbm.models.checkpoint import read_description
 from adacbm.models.restore import restore
+from adacbm.sections import SplitSettings
 from tests import tiny
 from tests.trained import write_model, write_scans
 
@@ -91,7 +94,7 @@ def test_shares_are_a_concepts_part_of_the_lead_beyond_its_training_mean(runs, n
             assert marked(concept).startswith("×") != is_own
             assert ("(reversed)" in marked(concept)) == (concept["weight"] < 0)
         predicted = load_classifier(file).predict(case.picture, top=99).filter(like="concept_").iloc[0]
-        assert list(predicted.dropna()) == [*map(marked, case.top(99).to_dict("records"))]
+        assert list(predicted.dropna()) == [*map(as_weighted, case.top(99).to_dict("records"))]
 
 
 def test_a_class_with_no_concept_is_explained_by_its_bias(adacbm, runs):
@@ -177,6 +180,11 @@ def test_training_images_are_never_audited_silently(runs, monkeypatch):
     assert re.match(r"90 images of part.npz Overlap .* unchecked", " ".join(chosen("part.npz")))
     assert re.match(r"18 test images of given.npz Overlap .* unchecked", " ".join(chosen("given.npz")))
     assert "of its 90 images are also in the training" in chosen("part.npz", trained_on=features())[1]
+    leaking = split_dataset(features(), SplitSettings(source="ungrouped"), Path())
+    leaked = dataclasses.replace(
+        model, split={"split.source": "ungrouped"}, data_fingerprint=leaking.fingerprint
+    )
+    assert "The split leaks" in AuditImages.of(features(), leaked, Path()).caveats[0]
     with pytest.raises(InputError, match="comes with no val split"):
         chosen("part.npz", split="val")
     monkeypatch.setattr(audit_images, "MAX_IMAGES", 40)

@@ -74,6 +74,15 @@ def test_colours_are_kept_and_no_tag_comes_along(workspace):
     assert (image.getpixel((0, 0)), image.info) == ((240, 120, 20), {})
 
 
+def test_a_palette_is_looked_up(workspace):
+    tables = {}
+    for colour, levels in {"Red": [0, 255], "Green": [100, 0], "Blue": [0, 20]}.items():
+        tables[f"{colour}PaletteColorLookupTableDescriptor"] = [2, 0, 16]
+        tables[f"{colour}PaletteColorLookupTableData"] = (257 * np.array(levels)).astype("<u2").tobytes()
+    image = read_image(write_dicom("a.dcm", np.uint8([[0, 1]]), "PALETTE COLOR", **tables))
+    assert np.asarray(image).tolist() == [[[0, 100, 0], [255, 0, 20]]]
+
+
 def test_a_volume_and_a_damaged_file_are_refused_with_the_reason(workspace):
     assert "a volume or a film of 3 frames" in header_fault(write_dicom("a.dcm", np.stack([RAMP] * 3)))
     Path("cut.dcm").write_bytes(write_dicom("a.dcm").read_bytes()[:-4])

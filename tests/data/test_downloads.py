@@ -12,6 +12,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from adacbm.concepts.classes import of_classes
+from adacbm.concepts.pools import open_pool
 from adacbm.data.catalog import BUILT_IN
 from adacbm.data.downloads import can_fetch, fetch, is_whole
 from adacbm.data.transfer import Download, retrieve
@@ -172,7 +174,8 @@ def test_a_new_dataset_needs_only_its_line_in_the_catalog(adacbm, monkeypatch):
     monkeypatch.setitem(BUILT_IN, "new", new)
     assert "new is ready" in adacbm("data", "fetch").out
     assert "new: present, 1 image" in adacbm("data", "list").out
-    assert "there is no such pool for new" in adacbm("concepts", "show", "bundled", "--dataset", "new").err
+    with pytest.raises(Absent, match="there is no such pool for new"):
+        open_pool("bundled", of_classes("new", ["a", "b"], new))
 
 
 def test_what_can_not_be_fetched(server):

@@ -31,7 +31,7 @@ def test_certainty_falls_in_the_last_bin():
     assert (only.high, only.confidence, only.accuracy) == (1, 1, 0)
 
 
-@pytest.mark.parametrize("sharpened", [0.1, 1, 4])
+@pytest.mark.parametrize("sharpened", [0.1, 1, 4, 1000])
 def test_the_temperature_undoes_a_scale(sharpened):
     logits, labels = calibrated(5000)
 

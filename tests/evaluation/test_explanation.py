@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from adacbm.errors import InputError
 from adacbm.evaluation.classifier import load_classifier
-from adacbm.evaluation.explanation import Explanation, as_per_cent, marked
+from adacbm.evaluation.explanation import Explanation, as_per_cent, as_weighted
 from tests.tiny import CLASSES, WIDTH
 from tests.trained import PHRASES, SHARED_PHRASE, random_model, write_model, write_scans
 
@@ -41,7 +41,7 @@ def test_a_stored_model_explains_and_predicts_what_its_forward_gives(workspace, 
         table[[f"probability/{name}" for name in CLASSES]], model(x).softmax(1), atol=1e-5
     )
     assert list(table["prediction"]) == [CLASSES[label] for label in model(x).argmax(1)]
-    assert list(table["concept_1"]) == [marked(case.top(1).iloc[0]) for case in explanations]
+    assert list(table["concept_1"]) == [as_weighted(case.top(1).iloc[0]) for case in explanations]
     cosines = torch.cosine_similarity(
         model.image_adapter(x)[:, None], model.text_adapter(model.concepts), dim=2
     )

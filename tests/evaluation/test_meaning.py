@@ -35,5 +35,10 @@ def test_it_is_of_validation_or_else_of_test_and_says_which():
     assert (Meaning.of(model), agreements_of(model)) == (None, [None])
 
 
+def test_checks_that_pass_by_definition_are_called_so():
+    summaries = [Meaning("val", 0.6, 0.6, 0.25, agreement).summary for agreement in (1.0, 0.999, None)]
+    assert ["with any phrases" in summary for summary in summaries] == [True, False, False]
+
+
 def test_a_low_agreement_is_called_so():
     assert [*map(agreement_text, [0.5, -0.2, None, float("nan")])] == ["0.50", "low: −0.20", "–", "–"]

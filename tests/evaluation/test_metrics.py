@@ -2,6 +2,8 @@ from math import log
 
 import numpy as np
 import pytest
+from scipy.special import softmax
+from sklearn import metrics as reference
 
 from adacbm.evaluation.metrics import score
 from adacbm.evaluation.names import METRICS
@@ -40,6 +42,19 @@ def test_a_class_that_the_split_lacks_is_left_out_but_predicting_it_is_wrong():
             "ece": (0.3 + 0.5 + 0.6 + 0.2) / 4,
         }
     )
+
+
+def test_they_are_scikit_learns_also_with_tied_images():
+    random = np.random.default_rng(0)
+    logits, labels = random.normal(size=(20, 4))[random.integers(20, size=200)], random.integers(4, size=200)
+    predictions, probabilities = logits.argmax(axis=1), softmax(logits, axis=1)
+    expected = {
+        "balanced_accuracy": reference.balanced_accuracy_score(labels, predictions),
+        "macro_f1": reference.f1_score(labels, predictions, average="macro"),
+        "auroc": reference.roc_auc_score(labels, probabilities, multi_class="ovr"),
+        "loss": reference.log_loss(labels, probabilities),
+    }
+    assert {name: score(logits, labels)[name] for name in expected} == pytest.approx(expected)
 
 
 def test_one_class_alone_has_no_auroc():
