@@ -6,10 +6,24 @@ import pytest
 
 from adacbm import plugin_files
 from adacbm.files import read_csv
+from adacbm.models.checkpoint import read_description
 from tests.trained import write_scans
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 TINY = ["dataset=tiny.npz", "concepts.pool=pool.csv", "train.epochs=2", "seeds=1", "wandb.mode=disabled"]
+WITH_SETTING = (
+    "class S(plugin.Settings):\n  prefix = 's.'\n  n: int = plugin.setting({})\nplugin.loss('a', S)(print)"
+)
+WITH_A_LOOSE_TENSOR = """
+import torch
+@plugin.model("a", concepts=True)
+class Mine(torch.nn.Linear):
+    def __init__(self, config, shape):
+        super().__init__(len(shape.concepts), shape.classes)
+        self.concepts = shape.concepts
+    def forward(self, x):
+        return super().forward(x @ self.concepts.T)
+"""
 LOCAL = ["--name", "it", "--executor", "local"]
 
 
@@ -44,6 +58,7 @@ def test_its_source_and_settings_enter_the_ids_of_its_own_runs_alone(adacbm, ide
 def test_a_checkpoint_runs_no_code_and_asks_only_for_a_plugin_that_shapes_it(adacbm, ideas):
     runs = {name: Path("outputs/runs", run_id) for name, run_id in run_ids(adacbm).items()}
     plugin_files.forget(ideas)
+    assert "train.loss" not in read_description(runs["focal loss"] / "model.safetensors").settings
     write_scans("a.png")
     for name in ("focal loss", "shortest phrases"):
         assert adacbm("predict", runs[name], "a.png").status == 0
@@ -77,6 +92,13 @@ def test_its_settings_are_checked_and_can_be_searched(adacbm, ideas, tiny_sweep)
         ("@plugin.adapter\ndef mine(config, width): ...", "", 2, "registers nothing"),
         ("class S(plugin.Settings):\n  prefix = 's.'\n  n: int = 1\nplugin.loss('a', S)(print)", "", 2, "write S.n as"),
         ("class S(plugin.Settings):\n  prefix = 'train.'\n  lr: int = plugin.setting(1)\nplugin.loss('a', S)(print)", "", 2, "'train.lr' exists"),
+        (WITH_SETTING.format("1, choices=(1, 2)"), "", 2, "the choices of s.n must be words"),
+        (WITH_SETTING.format("None"), "", 2, "give s.n a number"),
+        (WITH_SETTING.format("0, minimum=1"), "", 2, "the default of s.n: must be at least 1"),
+        ("plugin.model('a', defaults={'train.optimizer': 'adam'})(print)", "", 2, "Did you mean 'adamw'?"),
+        (WITH_A_LOOSE_TENSOR, "model=a", 1, "would predict otherwise from its checkpoint"),
+        ("import torch\nplugin.model('a')(lambda *_: torch.nn.Linear(16, 5))", "model=a", 1, "gives 5 logits"),
+        ("plugin.selection('a')(lambda *_: [0, 12, -1])", "concepts.selection=a", 2, "-1 is not in range"),
         ("plugin.selection('a')(lambda *_: [0])", "concepts.selection=a", 2, "chose nothing for 'berry'"),
         ("plugin.selection('a')(lambda *_: 1 / 0)", "concepts.selection=a", 2, "by zero (mine.py, line 2)"),
         ("plugin.loss('a')(lambda *_: 1 / 0)", "train.loss=a", 1, "by zero (mine.py, line 2)"),

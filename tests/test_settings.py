@@ -105,6 +105,21 @@ def test_a_model_brings_its_own_defaults_which_are_no_departure():
     )
 
 
+@pytest.mark.parametrize(
+    ("model", "recipe"),
+    [
+        ("labo", ("adamw", "constant", 100, 256, 5e-4, None)),
+        ("finetune", ("adamw", "constant", 10, 32, 1e-3, 1e-5)),
+        ("lp_ft", ("adamw", "constant", 10, 32, 1e-3, 1e-5)),
+        ("lora", ("adamw", "constant", 10, 32, 1e-3, 1e-4)),
+    ],
+)
+def test_each_baseline_has_its_own_recipe(model, recipe):
+    values = RunConfig.resolve({"model": model}).values
+    names = ("optimizer", "schedule", "epochs", "batch_size", "lr", "encoder_lr")
+    assert tuple(values.get(f"train.{name}") for name in names) == recipe
+
+
 def test_each_chosen_part_brings_its_version():
     versions = RunConfig.resolve({"concepts.selection": "all"}).versions()
     assert versions == {"model": MODELS["adacbm"].version, "concepts.selection": SELECTIONS["all"].version}

@@ -6,8 +6,9 @@ from scipy.optimize import Bounds, minimize
 from scipy.special import log_softmax
 
 Array = NDArray[np.float64]
-MAX_ITERATIONS = 20_000
-GRADIENT_TOLERANCE = 1e-6
+MAX_STARTS = 5
+GRADIENT_WHEN_SOLVED = 1e-4
+_OPTIONS = {"maxiter": 20_000, "maxfun": 40_000, "gtol": 1e-6, "ftol": 1e-10}
 
 
 def elastic_net(inputs: Array, targets: Array, penalty: float, l1_share: float) -> tuple[Array, Array]:
@@ -31,18 +32,12 @@ def elastic_net(inputs: Array, targets: Array, penalty: float, l1_share: float) 
         return loss, np.concatenate([errors.sum(axis=0), (l1 + slope).ravel(), (l1 - slope).ravel()])
 
     lowest = np.concatenate([np.full(classes, -np.inf), np.zeros(2 * inputs.shape[1] * classes)])
-    options = {
-        "maxiter": MAX_ITERATIONS,
-        "maxfun": 2 * MAX_ITERATIONS,
-        "gtol": GRADIENT_TOLERANCE,
-        "ftol": 1e-10,
-    }
-    found = minimize(
-        loss_and_gradient,
-        np.zeros_like(lowest),
-        jac=True,
-        method="L-BFGS-B",
-        bounds=Bounds(lowest),
-        options=options,
-    )
-    return unpacked(found.x)
+    point = np.zeros_like(lowest)
+    for _ in range(MAX_STARTS):  # L-BFGS-B ends at one step that gains nothing, even far from the minimum.
+        found = minimize(
+            loss_and_gradient, point, jac=True, method="L-BFGS-B", bounds=Bounds(lowest), options=_OPTIONS
+        )
+        point = found.x
+        if np.abs(np.minimum(found.jac, point - lowest)).max() < GRADIENT_WHEN_SOLVED:
+            break
+    return unpacked(point)

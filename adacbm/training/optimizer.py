@@ -3,7 +3,7 @@
 Its `Optimizer` classes would add a fifth to a small step, and the import of its compiler to each worker.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,9 +12,10 @@ from torch.optim.sgd import sgd
 
 from adacbm.sections import TrainSettings
 
-MOMENTUM = 0.9
-_SGD = {"momentum": MOMENTUM, "dampening": 0.0, "nesterov": False}
-_ADAMW = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
+_OPTIONS = {
+    "sgd": {"momentum": 0.9, "dampening": 0.0, "nesterov": False},
+    "adamw": {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False},
+}
 
 
 class Group(NamedTuple):
@@ -26,12 +27,12 @@ class Optimizer:
     """A step changes tensors in place and reads none on the host, so that a CUDA graph can replay it."""
 
     def __init__(self, group: Group, settings: TrainSettings) -> None:
-        self.weights, self._initial_lr, self._settings = group.weights, group.lr, settings
+        self.weights, self._initial_lr, self._is_sgd = group.weights, group.lr, settings.optimizer == "sgd"
         device = self.weights[0].device
-        # CUDA's kernels take a single-precision rate alone.
-        self._lr = torch.tensor(group.lr, dtype=torch.float if device.type == "cuda" else torch.double).to(
-            device
-        )
+        precision = torch.float if device.type == "cuda" else torch.double  # CUDA's kernels take no other.
+        self._lr = torch.full((), group.lr, dtype=precision, device=device)
+        common = {"lr": self._lr, "weight_decay": settings.weight_decay, "maximize": False, "fused": True}
+        self._options: dict[str, Any] = {**common, **_OPTIONS[settings.optimizer]}
         self.states = [self._initial_state(weight) for weight in self.weights]
 
     def scale_lr(self, factor: float) -> None:
@@ -47,20 +48,15 @@ class Optimizer:
         if not (used := [(weight, weight.grad, *state) for weight, state in rows if weight.grad is not None]):
             return
         weights, gradients, *state = map(list, zip(*used, strict=True))
-        common = {
-            "lr": self._lr,
-            "weight_decay": self._settings.weight_decay,
-            "maximize": False,
-            "fused": True,
-        }
-        if self._settings.optimizer == "sgd":
-            sgd(weights, gradients, *state, **common, **_SGD)  # type: ignore[arg-type]
+        if self._is_sgd:
+            (velocities,) = state
+            sgd(weights, gradients, velocities, **self._options)
         else:
             means, squares, steps = state
-            adamw(weights, gradients, means, squares, [], steps, **common, **_ADAMW)  # type: ignore[arg-type]
+            adamw(weights, gradients, means, squares, [], steps, **self._options)
 
     def _initial_state(self, weight: Tensor) -> list[Tensor]:
         """SGD's velocity; or AdamW's two moments, and its count of steps."""
-        if self._settings.optimizer == "sgd":
+        if self._is_sgd:
             return [torch.zeros_like(weight)]
         return [torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros((), dtype=torch.float)]

@@ -26,12 +26,12 @@ def downloaded(folder, repository="lab/tiny"):
 
 @pytest.fixture
 def train(adacbm):
-    def run(encoder):
+    def run(encoder, *more):
         """Returns the stored predictions."""
         write_dataset(20)
         Path("pool.json").write_text('{"a": ["red", "round"], "b": ["pale", "flat"]}')
         settings = ["dataset=scans", "concepts.pool=pool.json", "train.epochs=3", "train.lr=0.01"]
-        settings += [f"encoder={encoder}", "wandb.mode=disabled"]
+        settings += [f"encoder={encoder}", "wandb.mode=disabled", *more]
         assert adacbm("train", *settings, "--name", "s", "--executor", "local").status == 0
         return pd.read_csv(
             max(Path("outputs/runs").glob("*/predictions.csv"), key=lambda one: one.stat().st_mtime)
@@ -98,6 +98,20 @@ def test_a_pulled_encoder_can_train_the_model_that_is_pulled_beside_it(adacbm, t
     stored = train("best/encoder")
     assert adacbm("pull", "s").status == 0
     assert_predicts(stored, move_to_a_bare_machine(model_folder))
+
+
+@pytest.mark.parametrize("family", ["transformers"])
+def test_a_stand_in_that_no_concept_can_check_gets_a_warning_unless_a_pull_saved_it(
+    adacbm, train, family, model_folder
+):
+    downloaded(model_folder)
+    train(HUB_NAMES[family], "model=linear")
+    assert adacbm("pull", "s", "--with-encoder").err == ""
+    assert "to check that" not in adacbm("predict", "best", "scans").err
+    assert (
+        "to check that model holds hf:lab/tiny"
+        in adacbm("predict", "best", "scans", "--encoder", "model").err
+    )
 
 
 @pytest.mark.parametrize("family", ["transformers"])

@@ -86,6 +86,16 @@ def test_lora_changes_and_stores_only_its_own_weights_and_reaches_q_k_and_v(inpu
     assert np.abs(rows).max(axis=1).min() > 1e-4
 
 
+@one_family
+def test_the_head_and_the_encoder_each_step_at_their_own_rate(inputs, loaded):
+    """AdamW's first step moves each weight by its rate."""
+    one_step = {"train.epochs": 1, "train.batch_size": 100, "train.weight_decay": 0.0}
+    (still,), (end,) = (ends(inputs, "finetune", one_step | {"train.lr": lr}) for lr in (1e-30, 0.05))
+    np.testing.assert_allclose(abs(end.weights["head.bias"] - still.weights["head.bias"]), 0.05, rtol=1e-3)
+    moved = max((now - before).abs().max().item() for now, before in loaded[-1][1].values())
+    assert moved == pytest.approx(QUICK["train.encoder_lr"], rel=1e-3)
+
+
 def save_timm(folder, name):
     """As BiomedCLIP's image tower is."""
     vision = {"timm_model_name": name, "timm_pool": "", "timm_proj": "linear", "image_size": 160}

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from adacbm.config import RunConfig
 from adacbm.errors import InputError
 from adacbm.files import read_csv
-from adacbm.models import label_free
+from adacbm.models import label_free, logistic
 from adacbm.models.base import OnDevice, Shape
 from adacbm.models.checkpoint import read_description
 from adacbm.models.elastic_net import elastic_net
@@ -45,6 +45,13 @@ def test_logistic_gives_scikit_learns_probabilities(classes, weights):
     np.testing.assert_allclose(model(data.features).softmax(dim=1).detach(), expected, atol=1e-4)
 
 
+def test_logistic_that_stops_short_is_no_result(monkeypatch):
+    config, model, data = built(model="logistic")
+    monkeypatch.setattr(logistic, "MAX_ITERATIONS", 1)
+    with pytest.raises(InputError, match=r"Lower logistic\.c"):
+        model.solve(data, None, config, 0)
+
+
 def test_logistic_reaches_the_reference_figure_on_bccd(adacbm, shared):
     arguments = [f"dataset={shared / 'features/bccd.npz'}", "model=logistic", "split.val_fraction=0"]
     assert (
@@ -78,6 +85,29 @@ def test_label_free_follows_the_cosines_on_standardised_scores_and_learns():
     frozen = data.features @ model.concepts.T
     assert min(np.corrcoef(ours, theirs)[0, 1] for ours, theirs in zip(scores.T, frozen.T, strict=True)) > 0.8
     assert (model(data.features).argmax(dim=1) == data.labels).float().mean() > 0.7
+
+
+def test_label_free_stops_at_the_first_check_that_is_no_better_and_restores_the_best(monkeypatch):
+    _, model, data = built(model="label_free")
+    held_out, match, checked = data.features.clone(), model._match, []
+
+    def scripted(features, target):
+        if features is not held_out:
+            return match(features, target)
+        checked.append(model.projection.weight.detach().clone())
+        return torch.full((9,), [0.1, 0.5, 0.5, 0.9][len(checked) - 1])
+
+    monkeypatch.setattr(model, "_match", scripted)
+    assert model._project(data.features, held_out, 1000, None).tolist() == [0.5] * 9
+    assert [torch.equal(model.projection.weight, weight) for weight in checked] == [False, True, False]
+
+
+def test_label_frees_head_gives_balanced_classes_equal_shares():
+    config, model, data = built(model="label_free", train__class_weights="balanced")
+    model._fit_head(data, torch.ones(9, dtype=torch.bool), config)
+    probabilities = model(data.features).softmax(dim=1).detach()
+    shares = torch.stack([probabilities[data.labels == label].mean(dim=0) for label in range(3)]).mean(dim=0)
+    np.testing.assert_allclose(shares, 1 / 3, atol=1e-3)  # As the bias is free.
 
 
 def test_label_free_drops_the_concepts_that_match_badly(monkeypatch):

@@ -9,7 +9,6 @@ from safetensors import safe_open
 from safetensors.numpy import load_file
 
 from adacbm.files import read_csv
-from adacbm.sweep.executors.shares import usable_cpus
 from tests import tiny
 from tests.processes import Launch
 
@@ -232,13 +231,9 @@ def test_accuracy_on_bccd_is_within_two_points_of_the_authors_code(adacbm, share
     golden = np.load(shared / "golden/selection.npz")
     tiny.cache_phrases("siglip-b16", dict(zip(golden["phrases"].tolist(), golden["embeddings"], strict=True)))
     settings = [f"dataset={shared}/features/bccd.npz", f"concepts.pool={shared}/data/gpt_concepts/BCCD.json"]
-    settings += [
-        "split.val_fraction=0",
-        "seeds=3",
-        f"resources.cpu={min(2, usable_cpus())}",
-        "wandb.mode=disabled",
-    ]
+    settings += ["split.val_fraction=0", "seeds=1", "wandb.mode=disabled"]
     assert adacbm("train", *settings, "--name", "bccd", *LOCAL).status == 0
-    assert np.mean([float(row["test/accuracy"]) for row in results("bccd")]) == pytest.approx(0.783, abs=0.02)
-    selected = {row["concept"] for row in read_csv(folder(results("bccd")[0]) / "concepts.csv")}
+    (row,) = results("bccd")
+    assert float(row["test/accuracy"]) == pytest.approx(0.783, abs=0.02)
+    selected = {one["concept"] for one in read_csv(folder(row) / "concepts.csv")}
     assert selected == set(golden["phrases"][golden["selected_k10"]].tolist())

@@ -14,6 +14,12 @@ from tests.processes import Launch, wait_until
 
 CHECKOUT = Path(__file__).parents[2]
 QUICK_AND_ENDLESS = "grid: {train.epochs: [2, 3, 1000000]}\nseeds: 1\nwandb: {mode: offline}\nllms: {lab: {model: m, api_key_env: LAB_KEY}}"
+PLUGIN_THAT_NO_WORKER_CAN_READ = """
+import pathlib, torch
+from adacbm import plugin
+plugin.loss("mine")(lambda step, _: torch.nn.functional.cross_entropy(step.logits, step.labels, label_smoothing=0.1))
+pathlib.Path(__file__).unlink(missing_ok=True)
+"""
 
 
 def statuses(out="outputs"):
@@ -51,10 +57,17 @@ def test_the_main_job_runs_with_nothing_at_hand_and_connects_to_loopback_alone(w
 
 
 def test_ray_gives_the_results_of_the_local_executor_and_outlives_a_failed_run(adacbm, tiny_sweep):
-    sweep = tiny_sweep("grid: {train.lr: [1e12, 0.01, 0.02], concepts.selection: [utility, random]}")
+    sweep = tiny_sweep("""
+        plugins: mine.py
+        grid: {train.lr: [1e12, 0.01, 0.02]}
+        variants: {ours: {train.loss: cross_entropy}, other: {concepts.selection: random, train.loss: mine}}
+    """)
+    Path("mine.py").write_text(PLUGIN_THAT_NO_WORKER_CAN_READ)
     with Launch("-m", "adacbm", "sweep", sweep) as launch:
         assert launch.finish() == 1
     assert statuses() == ["failed"] * 4 + ["done"] * 8
+    assert not Path("mine.py").exists()
+    Path("mine.py").write_text(PLUGIN_THAT_NO_WORKER_CAN_READ)
     adacbm("sweep", sweep, "--executor", "local", "--out", "local")
     assert (
         Path("outputs/sweeps/tiny/results.csv").read_text()

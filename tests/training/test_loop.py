@@ -101,6 +101,14 @@ def test_it_is_sgd_with_momentum_and_decay_on_weighted_cross_entropy(class_weigh
     torch.testing.assert_close(model.state_dict(), reference.state_dict())
 
 
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_a_weight_that_a_step_does_not_use_stays_as_it_is(optimizer):
+    model, train = problem()
+    model.unused = torch.nn.Parameter(torch.ones(2))
+    list(fit(model, train, None, epochs=1, lr=0.1, weight_decay=0.1, optimizer=optimizer))
+    assert (model.unused.tolist(), model.beta.all()) == ([1, 1], True)
+
+
 def test_the_learning_rate_falls_along_a_line_towards_a_hundredth():
     history = list(fit(*problem(), None, epochs=4, lr=0.01))
     assert [row["epoch"] for row in history] == [1, 2, 3, 4]

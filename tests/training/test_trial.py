@@ -189,3 +189,23 @@ def test_a_gpu_gives_the_cpus_result_to_within_rounding(position, class_weights)
     (on_cpu,), (on_gpu,) = outcomes(same), outcomes(same, use_gpu=True)
     assert on_gpu.device != "cpu"
     np.testing.assert_allclose(on_gpu.logits["test"], on_cpu.logits["test"], atol=1e-3)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *({"model": name} for name in ("linear", "mlp", "labo", "logistic")),
+        {"model": "label_free", "label_free.min_match": -1.0},
+        {"train.anchor": 1.0, "train.words": 1.0, "train.standardise": True, "train.head_lr": 0.01},
+        {"adapter.kind": "residual", "train.keep": "best"},
+        {"train.precision": "tf32"},
+        {"train.precision": "bf16"},
+    ],
+    ids=str,
+)
+def test_every_other_way_to_train_comes_close_on_a_gpu(settings):
+    same = Run("run", RunConfig.resolve({"train.epochs": 3, "train.lr": 0.01} | settings), 0)
+    (on_cpu,), (on_gpu,) = outcomes(same), outcomes(same, use_gpu=True, graphs=True)
+    assert on_gpu.notes == []
+    assert on_gpu.metrics["test/loss"] == pytest.approx(on_cpu.metrics["test/loss"], rel=0.05)
