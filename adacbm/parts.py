@@ -16,16 +16,16 @@ _LARGE_CHECKPOINTS = (
 MODELS["adacbm"] = Part(
     "adacbm.models.adacbm:AdaCBM",
     (s.ConceptSettings, s.AdapterSettings, s.TrainSettings, s.FaithfulnessSettings),
-    folds=True,
+    foldable=True,
 )
-MODELS["linear"] = Part("adacbm.models.probes:linear", (s.TrainSettings,), folds=True)
-MODELS["mlp"] = Part("adacbm.models.probes:mlp", (s.ImageAdapterSettings, s.TrainSettings), folds=True)
+MODELS["linear"] = Part("adacbm.models.probes:linear", (s.TrainSettings,), foldable=True)
+MODELS["mlp"] = Part("adacbm.models.probes:mlp", (s.ImageAdapterSettings, s.TrainSettings), foldable=True)
 MODELS["logistic"] = Part("adacbm.models.logistic:Logistic", (s.LogisticSettings, s.WeightingSettings))
 MODELS["labo"] = Part(
     "adacbm.models.labo:LaBo",
     (s.ConceptSettings, s.TrainSettings),
     defaults=_ADAMW | {"concepts.selection": "submodular", "train.weight_decay": 0.0},
-    folds=True,
+    foldable=True,
 )
 MODELS["label_free"] = Part(
     "adacbm.models.label_free:LabelFree",
@@ -43,10 +43,10 @@ MODELS["lora"] = Part(
 )
 MODELS["lp_ft"] = replace(MODELS["finetune"], settings=(*_ON_IMAGES, s.ProbeFirstSettings))
 
-ADAPTERS["plain"] = Part("adacbm.models.adapters:plain", version=0, folds=True)
+ADAPTERS["plain"] = Part("adacbm.models.adapters:plain", version=0, foldable=True)
 ADAPTERS["residual"] = Part("adacbm.models.adapters:Residual")
 
-LOSSES["cross_entropy"] = Part("adacbm.training.losses:cross_entropy", version=0, folds=True)
+LOSSES["cross_entropy"] = Part("adacbm.training.losses:cross_entropy", version=0, foldable=True)
 
 SELECTIONS["utility"] = Part("adacbm.concepts.utility:by_utility", (s.UtilitySettings,), ignores_seed=True)
 SELECTIONS["submodular"] = Part(

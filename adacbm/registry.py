@@ -35,7 +35,7 @@ class Part:
     """Its own, where they differ from those that its settings declare."""
     note: str = ""
     """Of a model: what the plan tells whoever chooses it."""
-    folds: bool = False
+    foldable: bool = False
     """Of a model, an adapter or a loss: whether the fast form of a step has it. Such a model is `Foldable`."""
     reads_class_names: bool = False
     """Of a selection: whether it needs their embeddings, which are then made before any trial."""

@@ -60,7 +60,7 @@ class Hardware:
 def can_fold(config: RunConfig) -> bool:
     """Whether `folded.py` can train it."""
     in_a_step = (part for key, part in config.parts().items() if key != "concepts.selection")
-    return all(part.folds for part in in_a_step) and config[FaithfulnessSettings] == FaithfulnessSettings()
+    return all(part.foldable for part in in_a_step) and config[FaithfulnessSettings] == FaithfulnessSettings()
 
 
 @dataclass(frozen=True)
