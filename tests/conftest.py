@@ -18,6 +18,10 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_configure():
+    os.environ["OMP_NUM_THREADS"] = "1"  # For xdist's workers, which start after this and have a core each.
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_environment(tmp_path_factory):
     """No test sees the user's cache, data or accounts, and a W&B client can reach loopback alone."""
