@@ -2,7 +2,6 @@
 
 import csv
 import hashlib
-import io
 import json
 import os
 import re
@@ -11,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import platformdirs
@@ -125,20 +125,19 @@ def read_record(path: Path, newest_format: int) -> dict[str, Any]:
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
     """CSV in which text stays text in a spreadsheet. `None` is a blank cell."""
-    lines = []
-    for row in rows:
-        line = io.StringIO()
-        # The writer quotes a carriage return only if its own line ending has one.
-        csv.writer(line).writerow(
-            f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row
-        )
-        lines.append(line.getvalue().removesuffix("\r\n") + "\n")
-    return "".join(lines)
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append)).writerows(map(_guarded, row) for row in rows)
+    # The writer quotes a carriage return only if its own line ending has one.
+    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
 
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
     columns = list(dict.fromkeys(column for row in rows for column in row))
     write(path, csv_text([columns, *([row.get(column) for column in columns] for row in rows)]))
+
+
+def _guarded(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
 def unguarded(cell: str) -> str:

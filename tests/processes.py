@@ -9,13 +9,16 @@ import uuid
 
 import psutil
 
+# Or process titles overwrite the environment, and workers starve beside other tests.
+FOR_RAY = {"SPT_NOENV": "1", "RAY_worker_niceness": "0"}
+
 
 class Launch:
     def __init__(self, *arguments, under=(), program=sys.executable, **environment):
         self._mark = uuid.uuid4().hex
         self.process = subprocess.Popen(
             [*under, program, *map(str, arguments)],
-            env=os.environ | environment | {"TEST_LAUNCH": self._mark, "SPT_NOENV": "1"},
+            env=os.environ | environment | FOR_RAY | {"TEST_LAUNCH": self._mark},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

@@ -35,7 +35,7 @@ def show(outcome: Outcome, store: RunStore) -> None:
     steps = {f"{adacbm} report {sweep}": "intervals, figures and report.html"}
     if results.count("done"):
         steps[f"{adacbm} pull {sweep} --to best"] = "the best model"
-    if outcome.mirror.has_offline_runs:
+    if outcome.mirror.offline_runs:
         steps[f"{program('wandb')} login && {adacbm} sync {sweep}"] = "the curves, in W&B"
     if all(data.synthetic for data in plan.data.values()):
         steps[f"{adacbm} data list"] = "how to get real images"

@@ -24,7 +24,7 @@ def show_places(report: MirrorReport, store: RunStore) -> None:
         say(f"W&B      {online[0].url}")
         if online[0].note:
             say(f"         {online[0].note}", style="dim")
-    if report.has_offline_runs:
+    if report.offline_runs:
         say(f"W&B      {shown(wandb_folder(store))}/  ({counted(report.offline_runs, 'offline run')})")
 
 

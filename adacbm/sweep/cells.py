@@ -33,4 +33,5 @@ class PlannedCell:
 
     @property
     def epochs(self) -> int:
-        return self.config[TrainSettings].epochs
+        """A model that is solved outright reports one."""
+        return self.config[TrainSettings].epochs if "train.epochs" in self.config.values else 1

@@ -37,12 +37,8 @@ class Driver:
     """One command's launches. With `force`, each run is trained again once, however many sweeps share it."""
 
     def __init__(self, store: RunStore, executor: Executor, force: bool = False, command: str = "") -> None:
-        self._store, self._executor, self._force, self._command = (
-            Remembering(store.out),
-            executor,
-            force,
-            command,
-        )
+        self._store = Remembering(store.out)
+        self._executor, self._force, self._command = executor, force, command
         self._trained: set[str] = set()
 
     def is_done(self, run_id: str) -> bool:

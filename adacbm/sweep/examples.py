@@ -62,7 +62,7 @@ def _rows(choice: Choice, materials: Materials, store: RunStore, folder: Path) -
             "image": _thumbnail(subset.content, example, folder)
             if isinstance(subset.content, Images)
             else None,
-            "dataset": public_cell(choice.member.cell).settings["dataset"],
+            "dataset": public_cell(choice.member.cell).dataset,
             "id": example.id,
             "split": split,
             "label": example.label,

@@ -8,9 +8,10 @@ from pathlib import Path
 from adacbm.concepts.pools import NotGenerated
 from adacbm.config import RunConfig, deciding_settings
 from adacbm.errors import Absent, InputError
+from adacbm.evaluation.weighted import FROM_PREDICTIONS
 from adacbm.files import digest
 from adacbm.runs.identity import Materials, run_id, signature
-from adacbm.sections import TrainSettings
+from adacbm.sections import RunSettings, TrainSettings
 from adacbm.sweep.advice import advice
 from adacbm.sweep.cells import PlannedCell
 from adacbm.sweep.materials import MaterialFinder
@@ -89,11 +90,27 @@ class Plan:
             (one for one, chosen in zip(cells, combinations, strict=True) if chosen.items() <= own), cells[0]
         )
         _require_validation("search", cell.materials)
+        for one in cells:
+            _require_metric(self.sweep.metric, one)
         # All that decides a study's course, except its budget: so raising `trials` extends it.
         key = digest([[one.runs[0].id for one in (cell, *cells)], search.signature(), self.sweep.metric])
         return dataclasses.replace(
             cell, study=key[:12], searched_materials=tuple(one.materials for one in cells)
         )
+
+
+def _require_metric(metric: str, cell: PlannedCell) -> None:
+    """A candidate without it would lose unjudged."""
+    name, pool = metric.removeprefix("val/"), cell.materials.pool
+    if name in (*FROM_PREDICTIONS, "ece"):
+        return
+    if pool is None:
+        lack = f"model={cell.config[RunSettings].model} has no concepts"
+    elif "attribute" in name and not any(concept.attribute for concept in pool.concepts):
+        lack = f"the pool for {cell.materials.data.dataset.name} ties no phrase to an attribute"
+    else:
+        return
+    raise InputError(f"metric: {metric} can't judge the search, as {lack}. Leave that out, or use another.")
 
 
 def _require_validation(by: str, materials: Materials) -> None:

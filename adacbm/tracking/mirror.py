@@ -36,10 +36,6 @@ class MirrorReport:
     def offline_runs(self) -> int:
         return sum(receipt.offline_folder is not None for receipt in self.receipts)
 
-    @property
-    def has_offline_runs(self) -> bool:
-        return self.offline_runs > 0
-
 
 @dataclass
 class _InFlight:

@@ -31,7 +31,9 @@ def public_cell(cell: Cell) -> Cell:
 
 def public_plan(plan: PlanRecord) -> PlanRecord:
     search = plan.search and replace(
-        plan.search, candidates=[replace(one, cell=public_cell(one.cell)) for one in plan.search.candidates]
+        plan.search,
+        candidates=[replace(one, cell=public_cell(one.cell)) for one in plan.search.candidates],
+        failures={},  # An error may name any file.
     )
     return replace(
         plan,

@@ -9,9 +9,9 @@ from typing import Any
 import dacite
 
 from adacbm.errors import Damaged, InputError, suggest
-from adacbm.files import absolute, read_record, write_json
+from adacbm.files import absolute, file_digest, read_record, write_json
+from adacbm.models.checkpoint import FILE_NAME
 from adacbm.runs.plan_record import PlanRecord
-from adacbm.runs.seals import seal
 from adacbm.runs.store import RunStore
 from adacbm.tracking.names import index_collection
 from adacbm.tracking.process import WandbFailure, Worker, transfer_seconds
@@ -74,10 +74,10 @@ class RemoteSweep:
         checkpoint, folder = self._checkpoints[run_id], self._store.folder(run_id)
         with self._client() as client:
             is_there = self._download(client, checkpoint["artifact"], folder)
-        model, what = folder / "model.safetensors", f"{self._address}: the checkpoint of run {run_id}"
+        model, what = folder / FILE_NAME, f"{self._address}: the checkpoint of run {run_id}"
         if not is_there:
             raise InputError(f"{what} is no longer in W&B. To send it again, {self._sync}.")
-        if not model.is_file() or seal(model)["sha256"] != checkpoint["sha256"]:
+        if not model.is_file() or file_digest(model) != checkpoint["sha256"]:
             raise InputError(
                 f"{what} is not the one that the sweep stored. Delete it in W&B, and {self._sync}."
             )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import adacbm
 from adacbm.errors import InputError
-from adacbm.files import digest
+from adacbm.files import digest, file_digest
 from adacbm.runs.best import Choice, choose_best
 from adacbm.runs.plan_record import PlanRecord
 from adacbm.runs.results import Results
@@ -54,8 +54,9 @@ def summary_digest(plan: PlanRecord, store: RunStore, entries: Sequence[Entry]) 
         [
             dataclasses.asdict(public_plan(plan)) | {"wandb": None},
             sorted(entry.key for entry in entries),
-            [member.run_id for member in plan.members() if store.failure(member.run_id)],
-            {path.name: digest(path.read_bytes()) for path in files},
+            # `adacbm evaluate` adds metrics to a run that W&B already has.
+            [[run.status, run.metrics] for run in Results(plan, store).runs.values()],
+            {path.name: file_digest(path) for path in files},
             adacbm.__version__,
         ]
     )

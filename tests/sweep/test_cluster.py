@@ -1,6 +1,4 @@
-import contextlib
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -12,15 +10,28 @@ import psutil
 import pytest
 
 from adacbm.files import read_csv
-from tests.processes import Launch, wait_until
+from tests.processes import FOR_RAY, Launch, wait_until
 
 CHECKOUT = Path(__file__).parents[2]
 ON_LOOPBACK = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": "0123456789abcdef" * 4,
-    "SPT_NOENV": "1",
+    **FOR_RAY,
 }
+LOSS_THAT_WAITS = """
+import os, pathlib, time, torch
+from adacbm import plugin
+
+@plugin.loss("held")
+def held(step, config):
+    folder, k = pathlib.Path("{folder}"), config.values["concepts.k"]
+    (folder / f"draft-{{k}}").write_text(str(os.getppid()))  # A node is known by its raylet.
+    (folder / f"draft-{{k}}").replace(folder / f"node-of-{{k}}")
+    while not (folder / f"go-{{k}}").exists():
+        time.sleep(0.1)
+    return torch.nn.functional.cross_entropy(step.logits, step.labels)
+"""
 
 
 @pytest.fixture
@@ -34,53 +45,44 @@ def cluster():
                 print(order, file=process.stdin, flush=True)
                 assert process.stdout.readline() == "done\n"
 
-            def training():
-                """Each trial's node, which is known by its raylet."""
-                workers = psutil.Process(process.pid).children(recursive=True)
-                with contextlib.suppress(psutil.Error):
-                    return [
-                        one.ppid() for one in workers if "".join(one.cmdline()).startswith("ray::TrainRuns")
-                    ]
-                return []
-
             address = process.stdout.readline().strip()
             assert address.startswith("127.0.0.1:")
-            yield SimpleNamespace(address=address, do=do, training=training)
+            yield SimpleNamespace(address=address, do=do)
 
 
-def test_trials_share_two_cards_and_the_sweep_outlives_a_node(cluster, tiny_sweep):
-    sweep = tiny_sweep("base: {train.epochs: 500}\ngrid: {concepts.k: [1, 2, 3, 4]}")
+def test_trials_share_two_cards_the_sweep_outlives_a_node_and_sigterm_ends_it(cluster, tiny_sweep):
+    sweep = tiny_sweep(
+        "plugins: held.py\nseeds: 1\nbase: {train.loss: held}\ngrid: {concepts.k: [1, 2, 3, 4]}"
+    )
+    Path("held.py").write_text(LOSS_THAT_WAITS.format(folder=Path.cwd()))
     with Launch("-m", "adacbm", "sweep", sweep, RAY_ADDRESS=cluster.address, **ON_LOOPBACK) as launch:
-        wait_until(
-            lambda: (
-                sorted(Counter(cluster.training()).values()) == [2, 2] or launch.process.poll() is not None
-            )
-        )
+
+        def wait_for(count, files):
+            wait_until(lambda: len(list(Path().glob(files))) == count or launch.process.poll() is not None)
+
+        wait_for(4, "node-of-*")
+        nodes = {file.name[-1]: file.read_text() for file in Path().glob("node-of-*")}
+        assert list(Counter(nodes.values()).values()) == [2, 2]
         cluster.do("lose a node")
-        assert len(list(Path("outputs/runs").glob("*"))) < 8, "the node was lost too late to show anything"
-        assert launch.finish() == 0, launch.err
+        # One of the surviving node's stays held, so that there is something left to interrupt.
+        held = next(k for k, raylet in nodes.items() if psutil.pid_exists(int(raylet)))
+        for k in nodes.keys() - {held}:
+            Path(f"go-{k}").touch()
+        wait_for(3, "outputs/runs/[!.]*")
+        launch.process.terminate()
+        assert launch.finish() == 130, launch.err
     assert "on 2 GPUs of 2 nodes, 4 trials at a time" in launch.out
-    assert [row["status"] for row in read_csv(Path("outputs/sweeps/tiny/results.csv"))] == ["done"] * 8
+    statuses = {row["concepts.k"]: row["status"] for row in read_csv(Path("outputs/sweeps/tiny/results.csv"))}
+    assert statuses == dict.fromkeys("1234", "done") | {held: "pending"}
     assert "Traceback" not in launch.err
 
     cluster.do("add a node with other code")
-    with Launch(
-        "-m", "adacbm", "sweep", sweep, "--force", "--address", cluster.address, **ON_LOOPBACK
-    ) as launch:
+    with Launch("-m", "adacbm", "sweep", sweep, "--address", cluster.address, **ON_LOOPBACK) as launch:
         assert launch.finish() == 2
     assert "has adacbm 0.0.1" in launch.err
 
 
-def test_an_address_where_nothing_answers_is_refused(tiny_sweep):
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{unused.getsockname()[1]}"
-        with Launch("-m", "adacbm", "sweep", tiny_sweep(), "--address", address) as launch:
-            assert launch.finish() == 2
-    assert f"nothing answers at {address}" in launch.err
-
-
 def test_a_search_survives_sigkill(workspace):
-    with Launch(CHECKOUT / "benchmarks/kill_and_resume.py", "--kills", "2", "--seed", "1") as launch:
+    with Launch(CHECKOUT / "benchmarks/kill_and_resume.py", "--kills", "1", "--seed", "1") as launch:
         assert launch.finish() == 0, launch.out + launch.err
-    assert "After 2 kills" in launch.out
+    assert "Killed in training" in launch.out

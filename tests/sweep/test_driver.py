@@ -96,10 +96,13 @@ def test_the_test_split_changes_no_concept_and_no_weight(adacbm, tiny_sweep, spl
         tiny.write_features(**split, **changes)
         adacbm("sweep", tiny_sweep("grid: {adapter.position: [both]}"), *LOCAL)
         row = results()[0]
-        stored = [
-            (folder(row) / name).read_bytes() for name in ("concepts.csv", "model.safetensors", "history.csv")
+        concepts = [
+            {key: cell for key, cell in concept.items() if not key.startswith("test/")}
+            for concept in read_csv(folder(row) / "concepts.csv")
         ]
-        return row["test/loss"], stored
+        weights = {name: own.tobytes() for name, own in load_file(folder(row) / "model.safetensors").items()}
+        temperature = json.loads((folder(row) / "result.json").read_text())["temperature"]
+        return row["test/loss"], (concepts, weights, temperature, read_csv(folder(row) / "history.csv"))
 
     honest_loss, honest = train()
     changed = tiny.arrays()

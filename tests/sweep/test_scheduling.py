@@ -1,6 +1,7 @@
 """What the driver does around the trainer so that no work is done twice, and no worker waits."""
 
 import dataclasses
+import socket
 import sys
 from collections import Counter
 from pathlib import Path
@@ -80,15 +81,28 @@ def test_a_note_that_many_runs_bring_is_shown_once(adacbm, tiny_sweep, monkeypat
     assert adacbm("sweep", tiny_sweep(), *LOCAL).err.count("Warning: Mind this.") == 1
 
 
-def test_a_ray_that_does_not_start_gets_one_message(adacbm, tiny_sweep, monkeypatch):
+@pytest.fixture
+def ray_that_does_not_start(monkeypatch):
     def init(*_, **__):
         raise Exception("The current node timed out during startup")
 
     ray = SimpleNamespace(init=init, is_initialized=lambda: False, shutdown=lambda: None)
     monkeypatch.setitem(sys.modules, "ray", ray)
+
+
+def test_a_ray_that_does_not_start_gets_one_message(adacbm, tiny_sweep, ray_that_does_not_start):
     launch = adacbm("sweep", tiny_sweep())
     assert launch.status == 2
     assert "timed out during startup). Launch again, or with --executor local." in launch.err
+
+
+def test_an_address_where_nothing_answers_is_refused(adacbm, tiny_sweep, ray_that_does_not_start):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        launch = adacbm("sweep", tiny_sweep(), "--address", address)
+    assert launch.status == 2
+    assert f"nothing answers at {address}" in launch.err
 
 
 def test_folds_are_not_counted_as_cells(adacbm, tiny_sweep):

@@ -7,8 +7,11 @@ import pytest
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from adacbm.files import read_csv
+from adacbm.runs.plan_record import PlanRecord
+from adacbm.runs.store import RunStore
 from adacbm.sweep.reader import read_sweep
 from adacbm.sweep.search.source import SearchSource
+from adacbm.tracking.privacy import public_plan
 from tests import tiny
 
 FOLDER = Path("outputs/sweeps/tiny")
@@ -16,10 +19,15 @@ LR = "train.lr: {distribution: log_uniform_values, min: 1e-4, max: 0.1}"
 
 
 @pytest.fixture
-def search(adacbm, tiny_sweep):
-    def launch(*arguments, parameters=LR, how="trials: 6, pruner: none", more=""):
+def search(adacbm, tiny_sweep, monkeypatch):
+    """Figures take longer than the search, so only a test that asks gets them."""
+
+    def launch(*arguments, parameters=LR, how="trials: 6, pruner: none", more="", figures=False):
         sweep = tiny_sweep(f"search: {{{how}, parameters: {{{parameters}}}}}\n{more}")
-        return adacbm("sweep", sweep, "--executor", "local", *arguments)
+        with monkeypatch.context() as patch:
+            if not figures:
+                patch.setattr("adacbm.reporting.search_figures.write_search_figures", lambda *_: None)
+            return adacbm("sweep", sweep, "--executor", "local", *arguments)
 
     return launch
 
@@ -60,7 +68,28 @@ def test_each_cell_runs_its_own_best_candidate_on_every_seed(search, metric, bes
         assert (runs[0]["run_id"], runs[0][metric]) == (best["run_id"], best[metric])
     assert not [column for column in trials()[0] if column.startswith("test/")]
     assert len(stored()) == 2 * (6 + 1)
+
+
+def test_models_can_be_searched_even_one_that_has_no_epochs_to_prune(search):
+    launch = search(
+        parameters="model: {values: [adacbm, linear, logistic]}, concepts.k: {min: 1, max: 9}",
+        how="trials: 10, sampler: random, warmup: 0",
+        more="grid: {train.batch_size: [32, 64]}",
+        figures=True,
+    )
+    assert launch.status == 0
+    assert {row["model"] for row in trials()} == {"adacbm", "linear", "logistic"}
+    assert {row["state"] for row in trials() if row["model"] == "logistic"} == {"complete"}
     assert len(list(FOLDER.glob("search_*.png"))) == 2
+
+
+def test_a_metric_that_proves_undefined_is_not_passed_over_in_silence(search):
+    Path("pool.csv").write_text(
+        Path("pool.csv").read_text().replace("\n", ",unlabelled\n").replace("unlabelled", "attribute", 1)
+    )
+    launch = search(how="trials: 2", more="metric: val/attribute_auroc")
+    assert "no candidate has a val/attribute_auroc, so the first is kept" in launch.err
+    assert read_csv(FOLDER / "results.csv")[0]["run_id"] == trials()[0]["run_id"]
 
 
 @pytest.mark.parametrize("pruner", ["median", "hyperband"])
@@ -100,8 +129,14 @@ def test_a_diverged_candidate_scores_worst_and_fails_nothing(search):
 
 
 def test_a_search_whose_candidates_all_diverge_fails(search):
-    assert search(parameters="train.lr: {values: [1e12, 1e13]}").status == 1
-    assert {row["status"] for row in read_csv(FOLDER / "results.csv")} == {"failed"}
+    launch = search(
+        parameters="train.lr: {values: [1e12, 1e13]}", more="base: {train.lr: 1e13}", figures=True
+    )
+    assert launch.status == 1
+    assert {(row["status"], float(row["train.lr"])) for row in read_csv(FOLDER / "results.csv")} == {
+        ("failed", 1e13)
+    }
+    assert "1e+13" in launch.out, "what is shown as the best is what was run"
 
 
 def test_more_trials_extend_a_study_and_another_space_or_cell_starts_one(search):
@@ -174,17 +209,20 @@ def test_a_cell_that_ignores_a_searched_key_still_tries_its_own_settings_first(s
 
 
 def test_a_candidate_that_fails_is_shown_and_tried_once_more(search, adacbm):
+    Path("mine.py").write_text("from adacbm import plugin\nplugin.loss('mine')(lambda *_: open('ward-a/x'))")
+
     def launch():
         return search(
-            parameters="train.lr: {values: [0.02, 1e39]}",
+            parameters="train.loss: {values: [cross_entropy, mine]}",
             how="trials: 8, sampler: random",
-            more="base: {train.lr: 1e39}",
+            more="plugins: mine.py\nbase: {train.loss: mine}",
         )
 
     assert launch().status == 1
     status = adacbm("status", "tiny")
     assert "0 done, 2 pending, 1 failed" in status.out
-    assert "overflow" in status.err
+    assert "ward-a" in status.err
+    assert "ward-a" not in str(public_plan(PlanRecord.load(RunStore(Path("outputs")), "tiny")))
     assert launch().status == 1
     assert "failed" in {row["state"] for row in trials()}
     assert {row["status"] for row in read_csv(FOLDER / "results.csv")} == {"done"}
@@ -257,6 +295,9 @@ def test_log_uniform_takes_logarithms_as_in_wandb(tiny_sweep):
         (LR, "exclude: [{train.lr: 1}]", "train.lr: is searched, so `overrides` and `exclude` can't test it"),
         ("", "", "search: has no parameters"),
         (LR, "grid: {train.lr: [1, 2]}", "search.parameters.train.lr: is also set by grid.train.lr"),
+        (LR, "metric: val/words_accuracy\ngrid: {model: [adacbm, linear]}", "as model=linear has no concepts"),
+        ("model: {values: [adacbm, mlp]}", "metric: val/agreement", "as model=mlp has no concepts"),
+        (LR, "metric: val/attribute_auroc", "ties no phrase to an attribute"),
         (LR, "metric: train/loss", "a search is judged on validation"),
         (LR, "base: {split: {source: grouped, val_fraction: 0}}", "search: needs validation images"),
     ],

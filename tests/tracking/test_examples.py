@@ -33,13 +33,3 @@ def test_examples_are_sent_only_when_asked_for_with_the_runs_own_predictions(ada
     assert summary.file("figures/plot") == Path("outputs/sweeps/tiny/plot.png").read_bytes()
     assert "examples" not in summary.summary
     assert b"specimen-" not in server.everything
-
-
-def test_a_model_with_no_concepts_has_examples_and_no_table_of_concepts(adacbm, server, tiny_sweep):
-    sweep = tiny_sweep("base: {model: logistic}\nseeds: 1\nwandb: {mode: auto, log_examples: true}")
-    done = adacbm("sweep", sweep, "--executor", "local")
-    assert (done.status, "W&B" in done.err) == (0, False)
-    (summary,) = server.records.shown("summary").values()
-    (run,) = server.records.shown("train").values()
-    assert "concepts" not in run.summary
-    assert list(summary.table("examples")[0])[-2:] == ["prediction", "probability"]

@@ -69,7 +69,9 @@ def test_offline_runs_are_whole_share_the_checkpoints_disk_and_sync_later(
         assert (len(server.records.runs), offline_runs()) == (3, [])
 
 
-def test_a_search_shows_curves_as_they_come_and_candidates_show_nothing_of_the_test_split(launch, server):
+def test_a_search_shows_curves_as_they_come_and_candidates_show_nothing_of_the_test_split(
+    launch, server, monkeypatch
+):
     launch("wandb.mode=disabled")
     plan = PlanRecord.load(STORE, "tiny")
     winner, loser = plan.cells
@@ -87,6 +89,7 @@ def test_a_search_shows_curves_as_they_come_and_candidates_show_nothing_of_the_t
     history = [{key: float(text) for key, text in row.items()} for row in STORE.table(kept.run_id, "history")]
 
     with Mirror(plan, STORE) as mirror:
+        monkeypatch.delenv("WANDB_API_KEY")  # As while Ray starts. The login counts as it was before.
         for row in (history[0], history[0], history[1]):  # A worker died, and the run began again.
             mirror.epoch(kept, STORE.result(kept.run_id)["attempt"], row)
             mirror.epoch(pruned, "attempt", row)
@@ -112,13 +115,10 @@ def test_a_search_shows_curves_as_they_come_and_candidates_show_nothing_of_the_t
         assert "config:train.value.lr" in json.dumps(view)
 
 
-@pytest.mark.parametrize("fault", ["refuses", "hangs", "no login"])
+@pytest.mark.parametrize("fault", ["refuses", "hangs"])
 def test_a_wandb_failure_costs_no_run(launch, server, monkeypatch, fault):
     children = set(psutil.Process().children(recursive=True))
-    if fault == "no login":
-        monkeypatch.delenv("WANDB_API_KEY")
-    else:
-        setattr(server, fault, True)
+    setattr(server, fault, True)
     if fault == "hangs":
         monkeypatch.setattr("adacbm.tracking.mirror.EXIT_SECONDS", 3)
     result = launch("wandb.mode=online")
@@ -145,13 +145,3 @@ def test_no_process_outlives_a_command_that_waits_for_a_dead_server(launch, serv
 def test_disabled_writes_nothing(launch):
     assert "W&B" not in launch("wandb.mode=disabled").out
     assert not Path("outputs/wandb").exists()
-
-
-def test_the_login_counts_as_it_was_before_ray_hid_it(launch, server, monkeypatch):
-    launch("wandb.mode=disabled")
-    plan = PlanRecord.load(STORE, "tiny")
-    plan = dataclasses.replace(plan, wandb=dataclasses.replace(plan.wandb, mode="auto"))
-    with Mirror(plan, STORE) as mirror:
-        monkeypatch.delenv("WANDB_API_KEY")
-        report = mirror.finish(plan)
-    assert [bool(receipt.url) for receipt in report.receipts] == [True, True]

@@ -71,7 +71,7 @@ class SearchSource:
         else:
             self._recorder.record(event)
             if proposal and isinstance(event, Finished):
-                self._settle(proposal, "complete", event.metrics[self._metric])
+                self._settle(proposal, "complete", event.metrics.get(self._metric))
             elif proposal and isinstance(event, Progress):
                 is_pruned = self._judge(proposal, event)
         if is_pruned or not isinstance(event, Progress):
@@ -103,7 +103,7 @@ class SearchSource:
                 if self._metric in row:  # So that later candidates can be pruned by its curve too.
                     study.report(proposal.number, int(row["epoch"]), float(row[self._metric]))
             self._recorder.found(proposal.cell, proposal.cell.runs[0], is_candidate=True)
-            self._settle(proposal, "complete", result["metrics"][self._metric])
+            self._settle(proposal, "complete", result["metrics"].get(self._metric))
         else:
             return False
         self._recorder.tally.advance(_weight(study))

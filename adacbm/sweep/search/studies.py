@@ -4,12 +4,14 @@ from pathlib import Path
 
 from adacbm.files import damaged
 from adacbm.runs.plan_record import Candidate, SearchRecord
+from adacbm.runs.search_record import best_of
 from adacbm.sweep.cells import PlannedCell
 from adacbm.sweep.describe import Describer
 from adacbm.sweep.plan import Plan
 from adacbm.sweep.search.journal import open_journal
 from adacbm.sweep.search.study import Study
 from adacbm.sweep.spec import Settings
+from adacbm.terminal import warn
 
 
 class Studies:
@@ -42,10 +44,13 @@ class Studies:
         """If the budget is spent, puts the best setting in the plan, and returns the cells that took it."""
         if study.unasked or study.running:
             return []
-        cells, best = self._plan.cells, study.best()
+        cells, metric = self._plan.cells, self._plan.sweep.metric
+        best = best_of(study.verdicts, metric)
+        if best.state == "complete" and best.value is None:
+            warn(f"{study.title}: no candidate has a {metric}, so the first is kept. Choose another metric.")
         positions = [at for at, cell in enumerate(cells) if cell.study == study.cell.study]
         for at in positions:
-            cells[at] = self._plan.with_settings(cells[at], best, self._plan.sweep.seeds)
+            cells[at] = self._plan.with_settings(cells[at], best.settings, self._plan.sweep.seeds)
         return [cells[at] for at in positions]
 
     def record(self, describer: Describer, with_importance: bool) -> SearchRecord:

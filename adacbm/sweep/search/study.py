@@ -10,6 +10,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from adacbm.evaluation.names import metric_of
 from adacbm.files import digest
+from adacbm.sections import TrainSettings
 from adacbm.sweep.cells import PlannedCell
 from adacbm.sweep.search.space import Choices, Parameter, Search
 from adacbm.sweep.spec import Settings
@@ -34,7 +35,7 @@ class Study:
     def __init__(
         self, storage: BaseStorage, cell: PlannedCell, title: str, search: Search, metric: str, afresh: bool
     ) -> None:
-        self.cell, self._search = cell, search
+        self.cell, self.title, self._search = cell, title, search
         self._sign = 1 if metric_of(metric).higher_is_better else -1
         # The title is for people, and may change with the sweep's axes. The key at its end is what counts.
         stored = [name for name in optuna.get_all_study_names(storage) if name.endswith(f" {cell.study}")]
@@ -114,15 +115,6 @@ class Study:
             frozen = self._study.tell(trial, -self._sign * math.inf if value is None else value)
         self.verdicts.append(self._verdict(frozen))
 
-    def best(self) -> Settings:
-        """Of equals, the first: the cell's own settings, if they were tried."""
-
-        def merit(verdict: Verdict) -> tuple[bool, float, int]:
-            score = -math.inf if verdict.value is None else self._sign * verdict.value
-            return verdict.state == "complete", score, -verdict.number
-
-        return max(self.verdicts, key=merit).settings
-
     def importance(self) -> dict[str, float]:
         """PED-ANOVA over the complete candidates, if they differ enough to tell anything."""
         if len({verdict.value for verdict in self.verdicts if verdict.state == "complete"} - {None}) < 3:
@@ -144,7 +136,7 @@ class Study:
         )
 
     def _pruner(self) -> optuna.pruners.BasePruner:
-        epochs = self.cell.epochs
+        epochs = self.cell.config[TrainSettings].epochs
         warmup = max(1, math.ceil(self._search.settings.warmup * epochs))
         return {
             "median": optuna.pruners.MedianPruner(n_startup_trials=RANDOM_START, n_warmup_steps=warmup),

@@ -30,7 +30,7 @@ def log_stored_run(draft: Draft, entry: Entry, store: RunStore) -> None:
     draft.log_epochs({key: float(text) for key, text in row.items() if text} for row in history)
     by_class = [
         {"split": split, "class": name, **figures}
-        for split, classes in shown(result.get("by_class", {})).items()
+        for split, classes in shown(result["by_class"]).items()
         for name, figures in classes.items()
     ]
     tables = {"concepts": _concept_rows(store, entry.run_id), "by_class": by_class}
@@ -38,7 +38,7 @@ def log_stored_run(draft: Draft, entry: Entry, store: RunStore) -> None:
         {name: table(rows) for name, rows in tables.items() if rows}
         | {
             f"confusion/{split}": _confusion_chart(split, result["classes"], matrix)
-            for split, matrix in shown(result.get("confusion", {})).items()
+            for split, matrix in shown(result["confusion"]).items()
         }
     )
     figures = shown(result["metrics"]) | {"concept_count": result["concepts"], "seconds": result["seconds"]}
@@ -50,7 +50,7 @@ def log_checkpoint(draft: Draft, collection: str, run_id: str, store: RunStore, 
     """Not the run's other files: they hold paths and the ids of images."""
     files = [store.folder(run_id) / name for name in (FILE_NAME, "concepts.csv")]
     artifact = wandb.Artifact(collection, type="model", metadata={"run_id": run_id})
-    draft.log_artifact(artifact, [path for path in files if path.exists()], [run_alias(run_id), *aliases])
+    draft.log_artifact(artifact, files, [run_alias(run_id), *aliases])
 
 
 def table(rows: Sequence[Mapping[str, object]]) -> wandb.Table:

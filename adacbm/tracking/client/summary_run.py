@@ -8,17 +8,16 @@ from typing import Any
 import wandb
 
 from adacbm.files import read_record, write_json
+from adacbm.models.checkpoint import FILE_NAME
 from adacbm.reporting.table_files import tables_of
 from adacbm.runs import plan_record
 from adacbm.runs.plan_record import PlanRecord, SearchRecord
 from adacbm.runs.results import Results
-from adacbm.runs.seals import seal
 from adacbm.runs.store import RunStore
 from adacbm.tracking import names, summary_files
 from adacbm.tracking.client.draft import Draft
 from adacbm.tracking.client.stored_run import log_checkpoint, table
 from adacbm.tracking.privacy import public_plan, public_result
-from adacbm.tracking.summary_files import best_of_each_dataset
 
 
 class Summary:
@@ -27,7 +26,7 @@ class Summary:
         self._results = Results(self.plan, store)
         self._tables = {stem.name: one for stem, one in tables_of(self._results).items()}
         self.figures = {f"figures/{path.stem}": path for path in summary_files.figures(plan, store)}
-        self._best = [choice.member for choice in best_of_each_dataset(self._results)]
+        self._best = [choice.member for choice in summary_files.best_of_each_dataset(self._results)]
 
     @property
     def table_keys(self) -> list[str]:
@@ -42,7 +41,7 @@ class Summary:
         )
 
     def size(self) -> int:
-        checkpoints = [self._store.folder(member.run_id) / "model.safetensors" for member in self._best]
+        checkpoints = [self._store.folder(member.run_id) / FILE_NAME for member in self._best]
         return sum(path.stat().st_size for path in [*checkpoints, *self.figures.values()])
 
     def log(self, draft: Draft) -> None:
@@ -56,7 +55,7 @@ class Summary:
             media["examples"] = self._examples()
         draft.log_media(media)
         counts = {f"runs/{status}": self._results.count(status) for status in ("done", "failed", "pending")}
-        best = {f"best/{member.cell.settings['dataset']}": member.name for member in self._best}
+        best = {f"best/{member.cell.dataset}": member.name for member in self._best}
         draft.run.summary.update(counts | best)
         for member in self._best:
             log_checkpoint(draft, self._collection(member), member.run_id, self._store, [names.BEST])
@@ -65,7 +64,7 @@ class Summary:
         draft.log_artifact(wandb.Artifact(names.index_collection(self.plan.name), type="sweep"), [index], [])
 
     def _collection(self, member: plan_record.Member) -> str:
-        return names.checkpoint_collection(self.plan.name, str(member.cell.settings["dataset"]))
+        return names.checkpoint_collection(self.plan.name, member.cell.dataset)
 
     def _candidates(self, search: SearchRecord) -> wandb.Table:
         return table(
@@ -88,11 +87,10 @@ class Summary:
         results, checkpoints = {}, {}
         for member in self.plan.members():
             if result := self._store.result(member.run_id):
-                model = self._store.folder(member.run_id) / "model.safetensors"
                 results[member.run_id] = public_result(result)
                 checkpoints[member.run_id] = {
                     "artifact": f"{self._collection(member)}:{names.run_alias(member.run_id)}",
-                    "sha256": (result.get("files", {}).get(model.name) or seal(model))["sha256"],
+                    "sha256": result["files"][FILE_NAME]["sha256"],
                 }
         plan = {"format": plan_record.FORMAT, **dataclasses.asdict(self.plan)}
         return {
