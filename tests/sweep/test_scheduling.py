@@ -72,6 +72,20 @@ def test_ray_gets_the_longest_trials_first(adacbm, tiny_sweep, monkeypatch):
     ]
 
 
+def test_the_work_that_is_left_shrinks_with_each_trial(adacbm, tiny_sweep, monkeypatch):
+    """Seeds are split over the workers by it."""
+    seen = []
+
+    def hand_out(first, source, _):
+        seen.extend([first.cost * len(first.runs), source.cost_left])
+        source.next_trial()
+        seen.append(source.cost_left)
+
+    monkeypatch.setattr(local, "run_locally", hand_out)
+    adacbm("sweep", tiny_sweep("grid: {concepts.k: [1, 2]}"), *LOCAL)
+    assert seen == pytest.approx([seen[0], seen[0], 0])
+
+
 def test_a_note_that_many_runs_bring_is_shown_once(adacbm, tiny_sweep, monkeypatch):
     def with_a_note(*arguments, train=local.train):
         for event in train(*arguments):

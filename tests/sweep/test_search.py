@@ -108,6 +108,11 @@ def test_a_pruned_candidate_stops_after_the_warm_up_and_is_not_stored(search, pr
     )
 
 
+def test_a_candidate_that_reaches_its_last_epoch_is_kept_however_poor(search):
+    search(how="trials: 9, sampler: random, warmup: 0.99", more="metric: val/loss")
+    assert {row["state"] for row in trials()} == {"complete"}
+
+
 def test_a_hard_cell_is_not_pruned_by_an_easy_one(search):
     tiny.write_features("noise.npz", features=tiny.arrays(seed=3)["features"][::-1] / 20)
     search(how="trials: 7, sampler: random", more="grid: {dataset: [tiny.npz, noise.npz]}")
