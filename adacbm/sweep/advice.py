@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from adacbm.data import checks
-from adacbm.errors import some_of
+from adacbm.errors import some_of, suggest
 from adacbm.runs.folds import FOLD
 from adacbm.sweep.cells import PlannedCell
 
@@ -18,6 +18,7 @@ def advice(cells: Sequence[PlannedCell], metric: str) -> Iterator[str]:
     yield from _on_imbalance(cells, metric)
     yield from _on_short_pools(cells)
     yield from _on_short_classes(cells)
+    yield from _on_unknown_attributes(cells)
 
 
 def _on_imbalance(cells: Sequence[PlannedCell], metric: str) -> Iterator[str]:
@@ -44,6 +45,15 @@ def _on_short_pools(cells: Sequence[PlannedCell]) -> Iterator[str]:
         ]:
             dataset = materials.data.dataset.name
             yield f"{dataset}: a class with fewer than {k} phrases keeps them all: {', '.join(short)}."
+
+
+def _on_unknown_attributes(cells: Sequence[PlannedCell]) -> Iterator[str]:
+    for dataset, pool in dict.fromkeys((cell.materials.data.dataset, cell.materials.pool) for cell in cells):
+        named = {concept.attribute for concept in pool.concepts if concept.attribute} if pool else set()
+        known = {name for example in dataset.examples for name in example.attributes} if named else set()
+        for name in sorted(named - known) if known else ():
+            fact = f"no image has the pool's attribute '{name}', so its phrases are not checked against one"
+            yield f"{dataset.name}: {fact}. {suggest(name, sorted(known))}"
 
 
 def _on_short_classes(cells: Sequence[PlannedCell]) -> Iterator[str]:

@@ -1,4 +1,5 @@
 import itertools
+from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from PIL import Image
 
 from adacbm.errors import InputError
+from adacbm.files import read_csv, write_csv
 from adacbm.sweep.describe import Describer
 from adacbm.sweep.labels import path_labels
 from adacbm.sweep.plan import Plan
@@ -67,6 +69,20 @@ def test_a_short_pool_and_a_dominant_class_are_warned_about(tiny_sweep):
     assert "'apple' holds 67 %" in note
     assert "train.class_weights=balanced and metric=val/balanced_accuracy" in note
     assert plan(tiny_sweep(), "train.class_weights=balanced", "metric=val/balanced_accuracy").notes == []
+
+
+def test_a_misspelt_attribute_is_warned_about(tiny_sweep):
+    sweep = tiny_sweep("base: {dataset: phantom, concepts.pool: own.csv}")
+    pool = files("adacbm.concepts").joinpath("bundled/phantom.csv").read_text("utf-8")
+    Path("own.csv").write_text(pool, "utf-8")
+    assert plan(sweep).notes == []
+    rows = read_csv(Path("own.csv"))
+    row = next(row for row in rows if row["attribute"])
+    right, row["attribute"] = row["attribute"], row["attribute"] + "x"
+    write_csv(Path("own.csv"), rows)
+    (note,) = plan(sweep).notes
+    assert f"attribute '{right}x'" in note
+    assert note.endswith(f"Did you mean '{right}'?")
 
 
 def test_a_path_is_cut_to_as_little_as_tells_it_apart():
