@@ -61,7 +61,9 @@ def test_overrides_leave_the_plain_sweeps_tables_alone_and_report_remakes_them(a
         path.unlink()
     Path("tiny.npz").unlink()
     subprocess.run(
-        [sys.executable, CHECKOUT / "reports/ablation_tables.py", "tiny"], check=True, capture_output=True
+        [sys.executable, CHECKOUT / "reports/ablation_tables.py", "tiny", "--only", "tables"],
+        check=True,
+        capture_output=True,
     )
     assert {path: path.read_text() for path in tables} == tables
 

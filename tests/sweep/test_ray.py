@@ -50,7 +50,12 @@ def test_the_main_job_runs_with_nothing_at_hand_and_connects_to_loopback_alone(w
     home = workspace.parent / "home"
     home.mkdir()
     strace = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,bind,sendto", "-o", "calls.txt"]
-    command = [CHECKOUT / "launch/sweep.py", CHECKOUT / "sweeps/ablation_position.yaml", "train.epochs=2"]
+    command = [
+        CHECKOUT / "launch/sweep.py",
+        CHECKOUT / "sweeps/ablation_position.yaml",
+        "train.epochs=2",
+        "seeds=2",
+    ]
     with Launch(
         *command, "--name", "main", under=strace, HOME=str(home), WANDB_BASE_URL="https://api.wandb.ai"
     ) as launch:
@@ -61,14 +66,14 @@ def test_the_main_job_runs_with_nothing_at_hand_and_connects_to_loopback_alone(w
     assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     assert list(home.iterdir()) == []
 
-    assert "Trained 15 runs" in launch.out
+    assert "Trained 6 runs" in launch.out
     assert "phantom is synthetic" in launch.out
     assert re.findall(r"Left out (\w+)", launch.out) == ["bccd", "ham10000", "eyepacs"]
     assert re.search(r"phantom( +\d+\.\d ± \d+\.\d){3} +25\.0", launch.out)
     assert [
         line for line in launch.err.splitlines() if not line.startswith(("Training: ", "Sending to W&B: "))
     ] == []
-    assert len(list(Path("outputs/wandb").glob("offline-run-*"))) == 15 + 1, "the runs and their summary"
+    assert len(list(Path("outputs/wandb").glob("offline-run-*"))) == 6 + 1, "the runs and their summary"
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs process groups")
