@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 import textwrap
 from pathlib import Path
@@ -20,6 +21,7 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_configure():
     os.environ["OMP_NUM_THREADS"] = "1"  # For xdist's workers, which start after this and have a core each.
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 
 
 @pytest.fixture(scope="session", autouse=True)

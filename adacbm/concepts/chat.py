@@ -20,9 +20,7 @@ _NO_KEY = "none"  # Given no key, the client would send OPENAI_API_KEY.
 _SHORTEST_SECRET = 8  # Local servers take words such as "EMPTY", which a reply may hold too.
 _CONNECT_SECONDS = 5
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_NO_CREDIT = re.compile(
-    r"insufficient[_ ](quota|credit|balance|funds)|credit balance|current quota", re.IGNORECASE
-)
+_NO_CREDIT = re.compile(r"insufficient[_ ](quota|credit|balance|funds)|credit balance", re.IGNORECASE)
 _NO_SUCH_MODEL = re.compile(
     r"model_not_found|(unknown|invalid|no such) model|model\b.*\b(not found|not exist|not a valid)|pinned to",
     re.IGNORECASE,

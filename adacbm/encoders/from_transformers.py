@@ -44,6 +44,8 @@ class TransformersEncoder:
         self._embed_pixels, self._embed_tokens = model.get_image_features, model.get_text_features
         self._processor = transformers.AutoProcessor.from_pretrained(source.location, trust_remote_code=False)
         self._context_length = model.config.text_config.max_position_embeddings
+        # Every SigLIP was trained on lower case, but SigLIP 2's tokenizer keeps capitals.
+        self._cased = str.lower if model.config.model_type.startswith("siglip") else str
 
     def preprocess(self, image: Image) -> torch.Tensor:
         pixels: torch.Tensor = self._processor.image_processor(image, return_tensors="pt")["pixel_values"]
@@ -52,7 +54,7 @@ class TransformersEncoder:
     def tokenize(self, phrases: Sequence[str]) -> dict[str, torch.Tensor]:
         # SigLIP pools the last position, so it needs the full padding that it was trained with.
         tokens = self._processor.tokenizer(
-            list(phrases),
+            [self._cased(phrase) for phrase in phrases],
             padding="max_length",
             truncation=True,
             max_length=self._context_length,
@@ -61,7 +63,7 @@ class TransformersEncoder:
         return dict(tokens)
 
     def truncates(self, phrase: str) -> bool:
-        return bool(len(self._processor.tokenizer(phrase)["input_ids"]) > self._context_length)
+        return bool(len(self._processor.tokenizer(self._cased(phrase))["input_ids"]) > self._context_length)
 
     def embed_pixels(self, pixels: torch.Tensor) -> torch.Tensor:
         embeddings: torch.Tensor = self._embed_pixels(pixel_values=pixels).pooler_output

@@ -174,6 +174,7 @@ def test_two_launches_send_each_prompt_once(server):
     [
         (fault(401, f"Incorrect API key provided: {KEY}"), InputError, "rejected the key in MY_KEY"),
         (fault(429, "Check your plan", "insufficient_quota"), InputError, "no quota left"),
+        (fault(429, "You exceeded your current quota. Retry in 17s"), InputError, "lower `concurrency`"),
         (fault(429, "Too many; see billing"), InputError, "lower `concurrency`"),
         (fault(404, "No access", "model_not_found"), InputError, "no model 'stand-in'"),
         ((404, {"message": "The model `stand-in` does not exist."}), InputError, "no model 'stand-in'"),

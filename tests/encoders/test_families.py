@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import transformers
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
@@ -15,10 +16,19 @@ from adacbm.data.dataset import Images
 from adacbm.data.folders import read_folder
 from adacbm.encoders import batches
 from adacbm.encoders.embedder import Embedder
+from adacbm.encoders.from_transformers import TransformersEncoder
 from adacbm.encoders.loading import load_encoder
 from adacbm.encoders.sources import find_encoder
 from adacbm.errors import Absent, InputError
-from tests.encoders.tiny_models import SAVERS, WIDTH, WORDS, by_the_library, write_dataset, write_image
+from tests.encoders.tiny_models import (
+    SAVERS,
+    WIDTH,
+    WORDS,
+    by_the_library,
+    save_transformers,
+    write_dataset,
+    write_image,
+)
 
 PHRASES = ["red", "a red rim", "oval"]
 
@@ -262,3 +272,16 @@ def test_a_folders_revision_holds_no_path_and_is_known_from_the_cache(model_fold
     cached.phrases(PHRASES)
     assert fresh.revision == cached.revision == find_encoder("model").identity
     assert "model" not in fresh.revision
+
+
+@pytest.mark.parametrize(("kind", "ignores_case"), [("siglip", True), ("clip", False)])
+def test_a_siglip_reads_lower_case_whatever_its_tokenizer(tmp_path, monkeypatch, kind, ignores_case):
+    model = transformers.AutoModel.from_pretrained(save_transformers(tmp_path))
+    model.config.model_type = kind
+    monkeypatch.setattr(
+        transformers.AutoModel, "from_pretrained", lambda *_, **__: (model, {"missing_keys": []})
+    )
+    encoder = TransformersEncoder(find_encoder(str(tmp_path)))
+    encoder._processor.tokenizer.backend_tokenizer.normalizer = None
+    upper, lower = encoder.tokenize(["Red", "red"])["input_ids"].tolist()
+    assert (upper == lower) == ignores_case

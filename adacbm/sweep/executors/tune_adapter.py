@@ -1,6 +1,7 @@
 """A source in Tune's terms: a searcher hands out its trials, and a scheduler relays their events."""
 
 import contextlib
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import ray
 from ray import tune
 
-from adacbm.errors import describe
+from adacbm.errors import InputError
 from adacbm.plugin_files import plugins_of
 from adacbm.sweep.executors.dispatch import Dispatcher
 from adacbm.sweep.executors.tune_worker import Order, TrainRuns
@@ -67,8 +68,9 @@ def run_tuner(dispatcher: Dispatcher, hardware: Hardware, scratch: Path) -> None
     class Deaths(tune.Callback):  # type: ignore[misc]
         @keeping_errors()
         def on_trial_error(self, trial: Any, **_: Any) -> None:
-            cause = getattr(trial.get_error(), "cause", None)
-            dispatcher.died(trial.trial_id, describe(cause) if cause else "its worker or its node died")
+            # Not `get_error()`, which reads a copy that Tune makes only with a snapshot.
+            cause = Path(trial.error_file).read_text(errors="replace").strip().splitlines()[-1]
+            dispatcher.died(trial.trial_id, f"its worker or its node died ({textwrap.shorten(cause, 200)})")
 
     try:
         # Not `Tuner`, which pickles its searcher and callbacks, and with them every tensor of the sweep.
@@ -85,7 +87,10 @@ def run_tuner(dispatcher: Dispatcher, hardware: Hardware, scratch: Path) -> None
             verbose=0,
             progress_reporter=tune.CLIReporter(),  # In a notebook, the default one clears the cell's output.
         )
-    except Exception:
+    except Exception as error:
+        if isinstance(error.__cause__, ray.exceptions.OutOfMemoryError):  # Tune does not survive it.
+            fix = "Raise it, so that fewer trials run at once, and launch again."
+            raise InputError(f"resources.cpu: a node ran out of memory. {fix}") from error
         if not errors:
             raise
     if errors:

@@ -15,6 +15,9 @@ from adacbm.tracking.names import CANDIDATE, run_alias
 _CONCEPT_TEXT = ("class", "concept", "category")
 _CONCEPT_FIGURES = ("utility", "weight", "mean_contribution")
 
+# A chart reads a copy of its table that is cut at 10,000 rows: a confusion matrix of 100 classes.
+wandb.Table.MAX_ROWS = wandb.Table.MAX_ARTIFACT_ROWS
+
 
 def log_stored_run(draft: Draft, entry: Entry, store: RunStore) -> None:
     result = store.result(entry.run_id)
