@@ -1,5 +1,6 @@
 """What the nodes of a Ray cluster offer, and whether they would train as this machine would."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from adacbm.errors import InputError, describe
 from adacbm.sweep.executors.shares import Machine
 
 ANSWER_SECONDS = 120
+SETTLING_SECONDS = 30
 
 
 def machines() -> list[Machine]:
@@ -19,22 +21,31 @@ def machines() -> list[Machine]:
 
 def require_same_code() -> None:
     """Otherwise one run id would stand for two results."""
-    installed = _probe()
-    ours = installed()
-    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
-    answers = [
-        ray.remote(installed).options(num_cpus=0, scheduling_strategy=_on(node)).remote() for node in nodes
-    ]
-    for node, answer in zip(nodes, answers, strict=True):
+    ours = _probe()()
+    for node in [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]:
         name = f"--address: the node {node['NodeManagerHostname']} ({node['NodeManagerAddress']})"
         try:
-            theirs = ray.get(answer, timeout=ANSWER_SECONDS)
+            theirs = _installed_on(node)
         except ray.exceptions.RayError as error:
             raise InputError(f"{name} can't run a task ({describe(error)}). Restart Ray there.") from error
-        if theirs != ours:
+        if theirs not in (ours, None):
             raise InputError(
                 f"{name} has {theirs}, but this machine has {ours}. Install the same there and restart Ray."
             )
+
+
+def _installed_on(node: dict[str, Any]) -> str | None:
+    """None if the node is lost. Ray's list and its scheduler learn of a lost or a new one at different times."""
+    probe = ray.remote(_probe()).options(num_cpus=0, scheduling_strategy=_on(node))
+    deadline = time.monotonic() + SETTLING_SECONDS
+    while any(listed["Alive"] for listed in ray.nodes() if listed["NodeID"] == node["NodeID"]):
+        try:
+            return str(ray.get(probe.remote(), timeout=ANSWER_SECONDS))
+        except ray.exceptions.RayError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(1)
+    return None
 
 
 def _on(node: dict[str, Any]) -> Any:
